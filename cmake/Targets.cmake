@@ -1,0 +1,59 @@
+# Helpers that the parts use to declare their tests, benchmarks and data files.
+
+find_package(Threads REQUIRED)
+if(RANKSAN_TESTS)
+  enable_testing()
+  find_package(GTest REQUIRED)
+  find_package(benchmark REQUIRED)
+  include(GoogleTest)
+endif()
+add_custom_target(benchmarks)
+
+# ranksan_add_gtest(NAME SOURCES ... LIBRARIES ...): a GoogleTest program, with a CTest test for each case.
+function(ranksan_add_gtest name)
+  cmake_parse_arguments(arg "" "" "SOURCES;LIBRARIES" ${ARGN})
+  if(NOT RANKSAN_TESTS)
+    return()
+  endif()
+  add_executable(${name} ${arg_SOURCES})
+  target_link_libraries(${name} PRIVATE ${arg_LIBRARIES} GTest::gmock GTest::gtest_main)
+  target_compile_options(${name} PRIVATE -O0)
+  gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 PROPERTIES TIMEOUT 120)
+endfunction()
+
+# ranksan_add_pytest(NAME FILE [LABELS ...]): one CTest test that runs a pytest file. Its fixtures
+# find the build through RANKSAN_BUILD.
+function(ranksan_add_pytest name file)
+  cmake_parse_arguments(arg "" "" "LABELS" ${ARGN})
+  if(NOT RANKSAN_TESTS)
+    return()
+  endif()
+  add_test(NAME ${name} COMMAND "${RANKSAN_PYTHON}" -m pytest -q "${CMAKE_CURRENT_SOURCE_DIR}/${file}")
+  set_tests_properties(${name} PROPERTIES
+    TIMEOUT 900 LABELS "${arg_LABELS}" ENVIRONMENT "RANKSAN_BUILD=${PROJECT_BINARY_DIR};OMP_NUM_THREADS=1")
+endfunction()
+
+# ranksan_add_benchmark(NAME SOURCES ... LIBRARIES ...): built into build/bench by the target `benchmarks`.
+function(ranksan_add_benchmark name)
+  cmake_parse_arguments(arg "" "" "SOURCES;LIBRARIES" ${ARGN})
+  if(NOT RANKSAN_TESTS)
+    return()
+  endif()
+  add_executable(${name} EXCLUDE_FROM_ALL ${arg_SOURCES})
+  target_link_libraries(${name} PRIVATE ${arg_LIBRARIES} benchmark::benchmark)
+  set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bench")
+  add_dependencies(benchmarks ${name})
+endfunction()
+
+# ranksan_copy_files(TARGET DESTINATION FILE...): keeps copies of source files in the build tree.
+function(ranksan_copy_files target destination)
+  set(copies "")
+  foreach(file IN LISTS ARGN)
+    add_custom_command(
+      OUTPUT "${destination}/${file}"
+      COMMAND "${CMAKE_COMMAND}" -E copy "${CMAKE_CURRENT_SOURCE_DIR}/${file}" "${destination}/${file}"
+      DEPENDS "${file}" VERBATIM)
+    list(APPEND copies "${destination}/${file}")
+  endforeach()
+  add_custom_target(${target} ALL DEPENDS ${copies})
+endfunction()
