@@ -1,0 +1,167 @@
+#include "harness/trace/job.hpp"
+
+#include <algorithm>
+#include <set>
+#include <tuple>
+
+namespace ranksan::trace {
+namespace {
+
+constexpr int kLargestWorld = 1 << 20;
+
+template <typename Records>
+auto* find_by_id(Records& records, std::uint64_t id) {
+  const auto found = std::ranges::lower_bound(records, id, {}, &Records::value_type::id);
+  return found != records.end() && found->id == id ? &*found : nullptr;
+}
+
+template <typename Record>
+void append(std::deque<Record>& records, const Record& record) {
+  records.push_back(record);
+  if (records.size() > Process::kWindow) records.pop_front();
+}
+
+// Files each fact of a process where the checks look for it.
+struct ProcessFiler {
+  Process& process;
+  void operator()(Start& fact) { process.start = std::move(fact); }
+  void operator()(Join& fact) { process.join = std::move(fact); }
+  void operator()(Group& fact) { process.groups[fact.id] = fact; }
+  void operator()(GroupDestroyed& fact) { process.destroyed_groups.push_back(fact); }
+  void operator()(Gpu& fact) { process.gpus[fact.device] = fact; }
+  void operator()(CuptiAttached&) { process.cupti = true; }
+  void operator()(Context& fact) { process.contexts.push_back(fact); }
+  void operator()(Stream& fact) { process.streams.push_back(fact); }
+  void operator()(Model& fact) { process.models[fact.id] = fact; }
+  void operator()(Origin& fact) { process.origins.push_back(std::move(fact)); }
+  void operator()(Pass& fact) { process.passes[fact.id] = fact; }
+  void operator()(PassOrder& fact) { process.orders[fact.pass] = fact; }
+  void operator()(PassExhausted& fact) { process.exhausted.emplace(fact.pass, fact); }
+  void operator()(Samples& fact) { process.samples.push_back(std::move(fact)); }
+  void operator()(Digest& fact) { process.digests.push_back(std::move(fact)); }
+  void operator()(GradientStream& fact) { process.gradient_streams.push_back(std::move(fact)); }
+  void operator()(Exit& fact) { process.exits.push_back(std::move(fact)); }
+  void operator()(Finish& fact) { process.finish = fact; }
+  void operator()(auto&) {}
+};
+
+struct JobFiler {
+  Job& job;
+  Process* source;
+  void operator()(Site& fact) { job.sites.try_emplace(fact.id, std::move(fact.frames)); }
+  void operator()(ResolvedSite& fact) { job.resolved_sites[fact.id] = std::move(fact.frames); }
+  void operator()(Launch& fact) { job.launch = std::move(fact); }
+  void operator()(Gone& fact) { job.gone[fact.pid] = fact; }
+  void operator()(Inspection& fact) { job.inspections[fact.pid] = fact; }
+  void operator()(Notice& fact) { add_once(job.notices, fact.text); }
+  void operator()(Gap& fact) { add_once(job.gaps, fact.reason); }
+  void operator()(End& fact) { job.end = std::move(fact); }
+  void operator()(auto& fact) {
+    if (source != nullptr) ProcessFiler{*source}(fact);
+  }
+
+  static void add_once(std::vector<std::string>& texts, const std::string& text) {
+    if (std::ranges::find(texts, text) == texts.end()) texts.push_back(text);
+  }
+};
+
+bool is_valid(int rank, int world_size) { return rank >= 0 && rank < world_size && world_size <= kLargestWorld; }
+
+}  // namespace
+
+void Process::add(const Activity& activity) {
+  last_active = std::max(last_active, activity.time);
+  switch (activity.type) {
+    case ActivityType::kIssued:
+      progress = activity.progress;
+      append(collectives, {.id = activity.id,
+                           .group = activity.group,
+                           .flags = activity.flags,
+                           .device = activity.device,
+                           .sequence = activity.sequence,
+                           .history = activity.history,
+                           .signature = activity.signature,
+                           .site = activity.site,
+                           .progress = activity.progress,
+                           .issued = activity.time,
+                           .returned = activity.signature.nccl ? 0 : activity.time});
+      break;
+    case ActivityType::kReturned:
+      if (auto* found = find_by_id(collectives, activity.id)) found->returned = activity.time;
+      break;
+    case ActivityType::kCompleted:
+    case ActivityType::kFailed:
+      if (auto* found = find_by_id(collectives, activity.id); found != nullptr && found->pending()) {
+        found->ended = activity.time;
+        found->failed = activity.type == ActivityType::kFailed;
+      }
+      break;
+    case ActivityType::kSpanBegan:
+      progress = activity.progress;
+      append(spans, {activity.id, activity.span, activity.sequence, activity.site, activity.progress, activity.time});
+      break;
+    case ActivityType::kSpanEnded:
+      if (auto* found = find_by_id(spans, activity.id)) found->ended = activity.time;
+      break;
+    case ActivityType::kStreamWait:
+      stream_waits.push_back({activity.id, activity.sequence, activity.flags, activity.site, activity.time});
+      break;
+  }
+}
+
+const Collective* Process::collective(std::uint64_t id) const { return find_by_id(collectives, id); }
+
+const Span* Process::last_span(SpanKind kind, Nanos time) const {
+  const auto found = std::find_if(spans.rbegin(), spans.rend(),
+                                  [&](const Span& span) { return span.kind == kind && span.began <= time; });
+  return found == spans.rend() ? nullptr : &*found;
+}
+
+void Job::add(Process* source, Fact fact) { std::visit(JobFiler{*this, source}, fact); }
+
+const Stack& Job::stack(SiteId site) const {
+  static const Stack kUnknown;
+  if (const auto found = resolved_sites.find(site); found != resolved_sites.end()) return found->second;
+  const auto found = sites.find(site);
+  return found == sites.end() ? kUnknown : found->second;
+}
+
+std::vector<World> Job::worlds() const {
+  std::vector<const Process*> by_start;
+  for (const Process& process : processes) by_start.push_back(&process);
+  std::ranges::stable_sort(by_start, {}, [](const Process* process) { return process->start.time; });
+
+  // A script may run one job after another at the same address, so a rank's second process is in a second world.
+  std::vector<World> worlds;
+  std::map<std::pair<std::string, int>, std::vector<std::size_t>> by_rendezvous;
+  std::set<std::pair<std::string, int>> rank_pids;
+  const auto fill_free_seat = [&](const Process* process, const std::vector<std::size_t>& candidates, int rank) {
+    for (const std::size_t index : candidates) {
+      if (worlds[index].ranks[rank] != nullptr) continue;
+      worlds[index].ranks[rank] = process;
+      return true;
+    }
+    return false;
+  };
+  for (const Process* process : by_start) {
+    if (!process->join || !is_valid(process->join->rank, process->join->world_size)) continue;
+    const Join& join = *process->join;
+    rank_pids.emplace(process->start.host, process->start.pid);
+    auto& candidates = by_rendezvous[{join.rendezvous, join.world_size}];
+    if (fill_free_seat(process, candidates, join.rank)) continue;
+    candidates.push_back(worlds.size());
+    worlds.push_back({std::vector<const Process*>(join.world_size)});
+    worlds.back().ranks[join.rank] = process;
+  }
+
+  // A rank that has not come as far as joining is known by its variables alone.
+  for (const Process* process : by_start) {
+    const Start& start = process->start;
+    if (process->join || !is_valid(start.rank, start.world_size)) continue;
+    if (rank_pids.contains({start.host, start.parent})) continue;
+    fill_free_seat(process, by_rendezvous[{start.rendezvous, start.world_size}], start.rank);
+  }
+  return worlds;
+}
+
+}  // namespace ranksan::trace

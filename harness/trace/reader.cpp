@@ -1,0 +1,191 @@
+#include "harness/trace/reader.hpp"
+
+#include <fcntl.h>
+
+#include <algorithm>
+#include <cstring>
+#include <stdexcept>
+#include <vector>
+
+#include "harness/trace/codec.hpp"
+#include "harness/trace/descriptor.hpp"
+#include "harness/trace/hash.hpp"
+#include "harness/trace/layout.hpp"
+
+namespace ranksan::trace {
+namespace {
+
+constexpr std::uint32_t kLargestRing = 1 << 20;
+
+template <std::size_t Size>
+std::string text_of(const std::array<char, Size>& field) {
+  return {field.data(), strnlen(field.data(), Size)};
+}
+
+std::string signal_name(int number) {
+  const char* abbreviation = sigabbrev_np(number);
+  return abbreviation != nullptr ? std::string("SIG") + abbreviation : "signal " + std::to_string(number);
+}
+
+Nanos time_of(const Fact& fact) {
+  return std::visit(
+      [](const auto& value) -> Nanos {
+        if constexpr (requires { value.time; }) return value.time;
+        return 0;
+      },
+      fact);
+}
+
+}  // namespace
+
+class Reader::File {
+ public:
+  explicit File(const std::filesystem::path& path) : file_(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)) {
+    if (!try_read(&header, sizeof header, 0)) header.magic = {};
+  }
+
+  void read(void* into, std::uint64_t size, std::uint64_t offset) const {
+    if (!try_read(into, size, offset)) throw std::runtime_error("it is cut short");
+  }
+
+  Header header;
+
+ private:
+  bool try_read(void* into, std::uint64_t size, std::uint64_t offset) const {
+    return pread(file_.get(), into, size, static_cast<off_t>(offset)) == static_cast<ssize_t>(size);
+  }
+
+  Descriptor file_;
+};
+
+Reader::Reader(std::filesystem::path folder) : folder_(std::move(folder)) {}
+
+bool Reader::update() {
+  std::error_code unlisted;
+  for (const auto& entry : std::filesystem::directory_iterator(folder_, unlisted)) {
+    if (entry.path().extension() == kExtension) cursors_.try_emplace(entry.path());
+  }
+  if (unlisted) job_->add(nullptr, Gap{"cannot list " + folder_.string() + ": " + unlisted.message()});
+
+  // The supervisor's trace comes first, since its End says how much of the others counts.
+  bool changed = false;
+  for (const bool supervisor : {true, false}) {
+    for (auto& [path, cursor] : cursors_) {
+      if ((path.filename() == kSupervisorTrace) == supervisor && !cursor.damaged) changed |= update(path, cursor);
+    }
+  }
+  if (job_->end) job_->time = job_->end->time;
+  return changed;
+}
+
+void Reader::finish() {
+  for (const auto& [path, cursor] : cursors_) {
+    if (!cursor.opened) job_->add(nullptr, Gap{path.filename().string() + " is empty or is not a trace"});
+  }
+}
+
+bool Reader::update(const std::filesystem::path& path, Cursor& cursor) {
+  const File file(path);
+  const Header& header = file.header;
+  if (header.magic != kMagic && !cursor.opened) return false;
+  if (header.magic == kMagic && header.version > kFormatVersion) {
+    throw std::runtime_error(path.string() + " has trace format " + std::to_string(header.version) +
+                             ", and this RankSan reads up to " + std::to_string(kFormatVersion) + ": upgrade it");
+  }
+  if (!cursor.opened && path.filename() != kSupervisorTrace) cursor.process = &job_->processes.emplace_back();
+  cursor.opened = true;
+
+  const Cursor before = cursor;
+  try {
+    if (header.magic != kMagic || header.ring_capacity == 0 || header.ring_capacity > kLargestRing ||
+        header.fact_bytes > kMostFactBytes || header.fact_bytes < cursor.fact_bytes ||
+        header.activities < cursor.activities) {
+      throw std::runtime_error("its header is damaged or gone");
+    }
+    if (header.failure[0] != '\0') job_->add(nullptr, Gap{"recording stopped early: " + text_of(header.failure)});
+    read_facts(file, cursor);
+    if (cursor.process != nullptr) {
+      read_activities(file, cursor);
+      read_signal(file, cursor);
+    }
+  } catch (const std::exception& error) {
+    cursor.damaged = true;
+    job_->add(nullptr, Gap{"cannot read all of " + path.filename().string() + ": " + error.what()});
+  }
+  return cursor.damaged || cursor.activities != before.activities || cursor.fact_bytes != before.fact_bytes ||
+         cursor.signalled != before.signalled;
+}
+
+void Reader::read_facts(const File& file, Cursor& cursor) {
+  const std::uint64_t base = facts_offset(file.header.ring_capacity);
+  std::vector<std::uint8_t> body;
+  while (cursor.fact_bytes < file.header.fact_bytes) {
+    FactHeader prefix;
+    file.read(&prefix, sizeof prefix, base + cursor.fact_bytes);
+    const std::uint64_t end = cursor.fact_bytes + sizeof prefix + prefix.size;
+    if (end > file.header.fact_bytes) throw std::runtime_error("a fact runs past its end");
+    body.resize(prefix.size);
+    file.read(body.data(), body.size(), base + cursor.fact_bytes + sizeof prefix);
+    cursor.fact_bytes = end;
+
+    auto fact = decode(prefix.type, body);
+    if (!fact || is_after_end(time_of(*fact))) continue;
+    job_->time = std::max(job_->time, time_of(*fact));
+    job_->add(cursor.process, std::move(*fact));
+  }
+}
+
+void Reader::read_activities(const File& file, Cursor& cursor) {
+  const std::uint64_t capacity = file.header.ring_capacity;
+  const std::uint64_t end = file.header.activities;
+  const std::uint64_t begin = std::max(cursor.activities, end - std::min(end, capacity));
+  if (begin == end) return;
+
+  std::vector<Activity> activities(end - begin);
+  const std::uint64_t until_wrap = std::min(end - begin, capacity - begin % capacity);
+  file.read(activities.data(), until_wrap * sizeof(Activity), kRingOffset + begin % capacity * sizeof(Activity));
+  file.read(activities.data() + until_wrap, (end - begin - until_wrap) * sizeof(Activity), kRingOffset);
+
+  // The writer may have lapped the oldest of them meanwhile, and may be halfway through one more.
+  std::uint64_t written = 0;
+  file.read(&written, sizeof written, offsetof(Header, activities));
+  const std::uint64_t first_whole = std::max(begin, written + 1 - std::min(written + 1, capacity));
+  Process& process = *cursor.process;
+  if (first_whole > cursor.activities) {
+    // What was open may have ended in the part that is lost, and must not look like a hang.
+    process.collectives.clear();
+    process.spans.clear();
+  }
+  for (std::uint64_t index = first_whole; index < end; ++index) {
+    if (!is_after_end(activities[index - begin].time)) process.add(activities[index - begin]);
+  }
+  job_->time = std::max(job_->time, process.last_active);
+  cursor.activities = end;
+}
+
+void Reader::read_signal(const File& file, Cursor& cursor) {
+  if (cursor.signalled || file.header.signal.time == 0) return;
+  cursor.signalled = true;
+  // The time is written last but read first, so the frames are whole.
+  const FatalSignal& signal = file.header.signal;
+  if (is_after_end(signal.time)) return;
+
+  Site site{.id = hash_bytes(signal.frames.data(), sizeof signal.frames)};
+  for (std::size_t i = 0; i < std::min<std::size_t>(signal.depth, signal.frames.size()); ++i) {
+    const FixedFrame& fixed = signal.frames[i];
+    Frame frame{.line = fixed.line, .function = text_of(fixed.function), .offset = fixed.offset};
+    (fixed.line == 0 ? frame.module : frame.file) = text_of(fixed.file);
+    site.frames.push_back(std::move(frame));
+  }
+  job_->add(cursor.process,
+            Exit{Exit::kSignal, signal_name(signal.number), site.id, signal.time, cursor.process->progress});
+  job_->add(cursor.process, std::move(site));
+}
+
+bool is_trace(const std::filesystem::path& path) {
+  const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+  std::array<char, kMagic.size()> found{};
+  return pread(file.get(), found.data(), found.size(), 0) == sizeof found && found == kMagic;
+}
+
+}  // namespace ranksan::trace
