@@ -46,6 +46,7 @@ struct VariantResult {
   std::vector<Expectation> expectations;
   std::string folder;  ///< Relative to the suite's. Holds the run's own report.html, and output.log.
   double seconds = 0;
+  std::optional<checks::Kind> expected;  ///< The finding that the manifest asks of this variant, if any.
 };
 
 struct ScenarioResult {

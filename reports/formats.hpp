@@ -1,0 +1,22 @@
+// The content of each report file.
+#pragma once
+
+#include <string>
+
+#include "reports/result.hpp"
+
+namespace ranksan::reports {
+
+std::string result_json(const RunResult& run);
+std::string result_json(const SuiteResult& suite);
+
+std::string junit_xml(const RunResult& run);
+std::string junit_xml(const SuiteResult& suite);
+
+std::string report_html(const RunResult& run);
+std::string report_html(const SuiteResult& suite);
+
+/// In the Trace Event Format, which Perfetto and chrome://tracing open.
+std::string perfetto_json(const trace::Job& job);
+
+}  // namespace ranksan::reports

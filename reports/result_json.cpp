@@ -1,0 +1,121 @@
+// result.json. Programs read it: keys may be added, but none may change its meaning or go.
+#include <algorithm>
+#include <cmath>
+
+#include "reports/formats.hpp"
+#include "reports/json.hpp"
+#include "reports/reports.hpp"
+#include "reports/wording.hpp"
+
+namespace ranksan::reports {
+namespace {
+
+constexpr int kFormat = 1;
+constexpr int kIndent = 2;
+
+double to_milliseconds(double seconds) { return std::round(seconds * 1000) / 1000; }
+
+Json text_or_null(const std::string& text) { return text.empty() ? Json() : Json(text); }
+
+Json finding_json(const checks::Finding& finding) {
+  Json locations = Json::array();
+  for (const checks::Location& location : finding.locations) {
+    if (location.frame.line <= 0 || location.ranks.empty()) continue;
+    if (locations.size() == checks::Finding::kMostLocations) break;
+    locations.push_back({{"rank", location.ranks.front()},
+                         {"file", location.frame.file},
+                         {"line", location.frame.line},
+                         {"function", location.frame.function},
+                         {"action", location.action},
+                         {"ranks", location.ranks}});
+  }
+  return {{"kind", checks::info(finding.kind).name},
+          {"severity", checks::name(finding.severity())},
+          {"message", finding.message},
+          {"help", finding.help},
+          {"notes", finding.notes},
+          {"ranks", finding.ranks},
+          {"locations", locations}};
+}
+
+Json hardware_json(const Hardware& hardware) {
+  static constexpr std::array kGpus = {"none", "virtual", "real"};
+  return {{"gpus", kGpus.at(static_cast<std::size_t>(hardware.gpus))},
+          {"count", hardware.count},
+          {"model", text_or_null(hardware.model)},
+          {"description", describe(hardware)}};
+}
+
+Json job_json(const trace::Job& job) {
+  const std::optional<double> duration = seconds(job);
+  return {{"command", shown_command(job)},
+          {"directory", text_or_null(job.launch.directory)},
+          {"world_size", rank_count(job)},
+          {"ended", job.end ? Json(job.end->how) : Json()},
+          {"exit_status", or_null(exit_status(job))},
+          {"seconds", duration ? Json(to_milliseconds(*duration)) : Json()}};
+}
+
+Json coverage_json(const checks::Coverage& coverage) {
+  return {{"kind", checks::info(coverage.kind).name}, {"checked", coverage.checked}, {"detail", coverage.detail}};
+}
+
+Json expectation_json(const Expectation& expectation) {
+  return {{"expected", expectation.says}, {"observed", expectation.observed}, {"held", expectation.held}};
+}
+
+Json variant_json(const std::optional<VariantResult>& variant) {
+  if (!variant) return nullptr;
+  return {{"verdict", name(variant->run.verdict)},
+          {"findings", array_of(variant->run.findings, finding_json)},
+          {"expectations", array_of(variant->expectations, expectation_json)},
+          {"hardware", hardware_json(variant->run.hardware)},
+          {"folder", variant->folder},
+          {"seconds", to_milliseconds(variant->seconds)}};
+}
+
+Json scenario_json(const ScenarioResult& scenario) {
+  return {{"name", scenario.name},
+          {"passed", scenario.passed},
+          {"skipped", text_or_null(scenario.skipped)},
+          {"summary", scenario.summary},
+          {"source", text_or_null(scenario.source)},
+          {"bug", variant_json(scenario.bug)},
+          {"fixed", variant_json(scenario.fixed)}};
+}
+
+Json header(Verdict verdict) {
+  return {{"format", kFormat}, {"generator", "RankSan"}, {"version", RANKSAN_VERSION}, {"verdict", name(verdict)}};
+}
+
+}  // namespace
+
+std::string to_json(const checks::Finding& finding) { return dump(finding_json(finding)); }
+
+std::string result_json(const RunResult& run) {
+  Json result = header(run.verdict);
+  result["findings"] = array_of(run.findings, finding_json);
+  result["suppressed"] = array_of(run.suppressed, finding_json);
+  result["gaps"] = run.gaps;
+  result["notes"] = run.job->notices;
+  result["strict"] = run.strict;
+  result["hardware"] = hardware_json(run.hardware);
+  result["job"] = job_json(*run.job);
+  result["coverage"] = array_of(run.coverage, coverage_json);
+  result["measures"] = run.measures;
+  return dump(result, kIndent) + '\n';
+}
+
+std::string result_json(const SuiteResult& suite) {
+  Json result = header(suite.verdict);
+  result["findings"] = array_of(unexpected_findings(suite), [](const UnexpectedFinding& unexpected) {
+    Json finding = finding_json(unexpected.finding);
+    finding["scenario"] = unexpected.scenario.name;
+    finding["variant"] = unexpected.variant.name;
+    return finding;
+  });
+  result["scenarios"] = array_of(suite.scenarios, scenario_json);
+  return dump(result, kIndent) + '\n';
+}
+
+}  // namespace ranksan::reports

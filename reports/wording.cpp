@@ -1,0 +1,176 @@
+#include "reports/wording.hpp"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <array>
+
+#include "reports/reports.hpp"
+
+namespace ranksan::reports {
+namespace {
+
+constexpr std::array<std::string_view, 8> kShownVariables = {
+    "CUDA_VISIBLE_DEVICES", "LOCAL_RANK",      "MASTER_ADDR", "MASTER_PORT",
+    "NCCL_DEBUG",           "OMP_NUM_THREADS", "RANK",        "WORLD_SIZE"};
+
+std::string shell_word(const std::string& word) {
+  constexpr std::string_view kPlain = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+=/.,:@%";
+  if (!word.empty() && word.find_first_not_of(kPlain) == std::string::npos) return word;
+  std::string quoted = "'";
+  for (const char character : word) quoted += character == '\'' ? std::string("'\\''") : std::string(1, character);
+  return quoted + "'";
+}
+
+/// The NAME of a word "NAME=value" whose name is spelled like an environment variable's.
+std::string_view assigned_variable(std::string_view word, bool after_env) {
+  constexpr std::string_view kUpper = "ABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_";
+  const std::size_t equals = word.find('=');
+  if (equals == std::string_view::npos || word.starts_with('-')) return {};
+  return after_env || word.find_first_not_of(kUpper) == equals ? word.substr(0, equals) : std::string_view();
+}
+
+}  // namespace
+
+std::string_view name(Verdict verdict) {
+  if (verdict == Verdict::kClean) return "clean";
+  return verdict == Verdict::kFaulty ? "faulty" : "inconclusive";
+}
+
+std::string describe(const Hardware& hardware) {
+  if (hardware.gpus == Hardware::Gpus::kNone) return "CPU only";
+  if (hardware.gpus == Hardware::Gpus::kVirtual) return count_of(hardware.count, "virtual GPU");
+  return count_of(hardware.count, "real GPU") + (hardware.model.empty() ? "" : " (" + hardware.model + ")");
+}
+
+std::string count_of(std::size_t count, std::string_view noun) {
+  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
+}
+
+bool fails(const checks::Finding& finding, const RunResult& run) {
+  return run.strict || finding.severity() == checks::Severity::kError;
+}
+
+std::string label(const checks::Finding& finding) {
+  return fmt::format("{}[{}]", checks::name(finding.severity()), checks::info(finding.kind).name);
+}
+
+std::string tally(const RunResult& run) {
+  std::vector<std::string> parts;
+  for (const checks::Severity severity : {checks::Severity::kError, checks::Severity::kWarning}) {
+    const auto count = std::ranges::count(run.findings, severity, &checks::Finding::severity);
+    if (count > 0) parts.push_back(count_of(count, checks::name(severity)));
+  }
+  if (parts.empty()) parts.emplace_back("no findings");
+  if (!run.suppressed.empty()) parts.push_back(fmt::format("{} suppressed", run.suppressed.size()));
+  return fmt::to_string(fmt::join(parts, ", "));
+}
+
+std::vector<std::string> shown_command(const trace::Job& job) {
+  std::vector<std::string> words = job.launch.command;
+  bool after_env = false;
+  for (std::string& word : words) {
+    const std::string variable(assigned_variable(word, after_env));
+    if (variable.empty()) {
+      after_env = word == "env" || word.ends_with("/env") || (after_env && word.starts_with('-'));
+    } else if (std::ranges::find(kShownVariables, variable) == kShownVariables.end()) {
+      word = variable + "=...";
+    }
+  }
+  return words;
+}
+
+std::string command_line(const trace::Job& job) {
+  std::vector<std::string> words = shown_command(job);
+  for (std::string& word : words) word = shell_word(word);
+  return fmt::to_string(fmt::join(words, " "));
+}
+
+std::optional<int> exit_status(const trace::Job& job) {
+  if (!job.end || job.end->how != trace::End::kExited) return std::nullopt;
+  return job.end->status;
+}
+
+std::string describe_end(const trace::Job& job) {
+  if (!job.end) return "has no recorded end";
+  if (const auto status = exit_status(job)) return fmt::format("exited with status {}", *status);
+  return job.end->how == trace::End::kStopped ? "was ended by RankSan" : "was interrupted";
+}
+
+std::optional<double> seconds(const trace::Job& job) {
+  const trace::Nanos end = job.end ? job.end->time : job.time;
+  if (job.launch.time == 0 || end < job.launch.time) return std::nullopt;
+  return static_cast<double>(end - job.launch.time) / trace::kSecond;
+}
+
+int rank_count(const trace::Job& job) {
+  int count = 0;
+  for (const trace::World& world : job.worlds()) count = std::max(count, world.size());
+  return count;
+}
+
+std::string short_path(const std::string& file, const std::filesystem::path& directory) {
+  if (directory.empty()) return file;
+  const std::filesystem::path relative =
+      std::filesystem::path(file).lexically_normal().lexically_relative(directory.lexically_normal());
+  return relative.empty() || *relative.begin() == ".." ? file : relative.string();
+}
+
+std::string_view outcome(const ScenarioResult& scenario) {
+  if (!scenario.skipped.empty()) return "skipped";
+  return scenario.passed ? "held" : "failed";
+}
+
+std::string tally(const SuiteResult& suite) {
+  return fmt::format("{} of {} held", std::ranges::count(suite.scenarios, true, &ScenarioResult::passed),
+                     count_of(suite.scenarios.size(), "scenario"));
+}
+
+std::vector<NamedVariant> variants(const ScenarioResult& scenario) {
+  std::vector<NamedVariant> ran;
+  if (scenario.bug) ran.push_back({"bug", *scenario.bug});
+  if (scenario.fixed) ran.push_back({"fixed", *scenario.fixed});
+  return ran;
+}
+
+std::vector<std::string> hardware_used(const ScenarioResult& scenario) {
+  std::vector<std::string> used;
+  for (const NamedVariant& variant : variants(scenario)) {
+    std::string hardware = describe(variant.result.run.hardware);
+    if (std::ranges::find(used, hardware) == used.end()) used.push_back(std::move(hardware));
+  }
+  return used;
+}
+
+double seconds(const ScenarioResult& scenario) {
+  double total = 0;
+  for (const NamedVariant& variant : variants(scenario)) total += variant.result.seconds;
+  return total;
+}
+
+std::vector<std::string> failures(const ScenarioResult& scenario) {
+  std::vector<std::string> lines;
+  for (const auto& [variant, result] : variants(scenario)) {
+    for (const Expectation& expectation : result.expectations) {
+      if (expectation.held) continue;
+      lines.push_back(fmt::format("{}: expected {}; observed {}", variant, expectation.says, expectation.observed));
+    }
+  }
+  return lines;
+}
+
+std::vector<UnexpectedFinding> unexpected_findings(const SuiteResult& suite) {
+  std::vector<UnexpectedFinding> unexpected;
+  for (const ScenarioResult& scenario : suite.scenarios) {
+    for (const NamedVariant& variant : variants(scenario)) {
+      if (std::ranges::all_of(variant.result.expectations, &Expectation::held)) continue;
+      for (const checks::Finding& finding : variant.result.run.findings) {
+        if (finding.kind != variant.result.expected) unexpected.push_back({scenario, variant, finding});
+      }
+    }
+  }
+  return unexpected;
+}
+
+}  // namespace ranksan::reports
