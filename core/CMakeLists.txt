@@ -1,0 +1,26 @@
+add_library(ranksan_core SHARED
+  src/amp.cpp src/backends.cpp src/ddp.cpp src/group.cpp src/launch.cpp src/loader.cpp src/sampler.cpp
+  src/worker_process.cpp src/world.cpp)
+add_library(ranksan::core ALIAS ranksan_core)
+target_include_directories(ranksan_core PUBLIC "$<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>")
+target_link_libraries(ranksan_core PUBLIC ranksan::torch Threads::Threads)
+target_compile_features(ranksan_core PUBLIC cxx_std_20)
+target_compile_options(ranksan_core PRIVATE -g1)
+target_precompile_headers(ranksan_core PRIVATE src/precompiled.hpp)
+set_source_files_properties(src/launch.cpp src/worker_process.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
+set_target_properties(ranksan_core PROPERTIES DEFINE_SYMBOL "" LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/lib")
+
+foreach(header algorithm common/error context rendezvous/store transport/device)
+  file(CONFIGURE OUTPUT "stand-ins/gloo/${header}.h" CONTENT "#include \"gloo_declarations.hpp\"\n")
+endforeach()
+set_source_files_properties(src/backends.cpp PROPERTIES
+  INCLUDE_DIRECTORIES "${CMAKE_CURRENT_BINARY_DIR}/stand-ins;${CMAKE_CURRENT_SOURCE_DIR}/src")
+
+# ranksan_use_core(TARGET): links a program of this project to core, and shares core's precompiled header.
+# GCC accepts that header only under -fPIC and with some optimisation.
+function(ranksan_use_core target)
+  target_link_libraries(${target} PRIVATE ranksan::core)
+  target_precompile_headers(${target} REUSE_FROM ranksan_core)
+  set_target_properties(${target} PROPERTIES POSITION_INDEPENDENT_CODE OFF)
+  target_compile_options(${target} PRIVATE -fPIC)
+endfunction()

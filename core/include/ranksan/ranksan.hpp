@@ -1,0 +1,11 @@
+// All of the training library.
+#pragma once
+
+#include "ranksan/amp.hpp"
+#include "ranksan/ddp.hpp"
+#include "ranksan/error.hpp"
+#include "ranksan/group.hpp"
+#include "ranksan/launch.hpp"
+#include "ranksan/loader.hpp"
+#include "ranksan/sampler.hpp"
+#include "ranksan/world.hpp"
