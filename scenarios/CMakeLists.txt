@@ -1,0 +1,33 @@
+# Each folder with a scenario.toml is a scenario. Its files are copied beside the program built from its train.cpp.
+
+find_package(CLI11 REQUIRED)
+add_library(scenario_common STATIC common/program.cpp)
+target_include_directories(scenario_common PUBLIC "${CMAKE_CURRENT_SOURCE_DIR}")
+target_link_libraries(scenario_common PRIVATE CLI11::CLI11)
+target_compile_options(scenario_common PRIVATE -O0)
+
+add_custom_target(scenarios)
+file(GLOB manifests CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" */scenario.toml)
+foreach(manifest IN LISTS manifests)
+  get_filename_component(name "${manifest}" DIRECTORY)
+  file(GLOB_RECURSE files CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" "${name}/*")
+  list(FILTER files EXCLUDE REGEX "/__pycache__/")
+  ranksan_copy_files(scenario_${name}_files "${RANKSAN_SHARE_DIR}/scenarios" ${files})
+  add_dependencies(scenarios scenario_${name}_files)
+
+  if("${name}/train.cpp" IN_LIST files)
+    add_executable(scenario_${name} "${name}/train.cpp")
+    ranksan_use_core(scenario_${name})
+    target_link_libraries(scenario_${name} PRIVATE scenario_common)
+    # Findings name source lines, so keep the line tables and every frame.
+    target_compile_options(scenario_${name} PRIVATE -g1 -O1 -fno-optimize-sibling-calls)
+    set_target_properties(scenario_${name} PROPERTIES
+      OUTPUT_NAME train RUNTIME_OUTPUT_DIRECTORY "${RANKSAN_SHARE_DIR}/scenarios/${name}")
+    add_dependencies(scenarios scenario_${name})
+  endif()
+
+  if(RANKSAN_TESTS AND TARGET ranksan)
+    add_test(NAME scenario.${name} COMMAND ranksan test --out "${PROJECT_BINARY_DIR}/scenario-results/${name}" ${name})
+    set_tests_properties(scenario.${name} PROPERTIES LABELS scenario TIMEOUT 600)
+  endif()
+endforeach()
