@@ -3,7 +3,8 @@ find_package(pugixml REQUIRED)
 
 add_library(ranksan_reports STATIC
   console.cpp files.cpp github.cpp junit.cpp prose.cpp result_json.cpp stacks.cpp system.cpp text.cpp wording.cpp
-  html/page.cpp html/pages.cpp)
+  html/finding_data.cpp html/page.cpp html/pages.cpp html/picture_data.cpp html/timeline_data.cpp
+  timeline/events.cpp timeline/perfetto.cpp timeline/rows.cpp timeline/timeline.cpp)
 target_link_libraries(ranksan_reports PUBLIC ranksan_findings PRIVATE nlohmann_json::nlohmann_json pugixml::pugixml)
 target_compile_definitions(ranksan_reports PRIVATE RANKSAN_VERSION="${PROJECT_VERSION}")
 
@@ -19,5 +20,12 @@ function(embed_assets name)
 endfunction()
 
 embed_assets(kPageMarkup page.html)
-embed_assets(kPageStyle page.css)
-embed_assets(kPageScript main.js)
+embed_assets(kPageStyle page.css finding.css pictures.css timeline.css suite.css)
+# The scripts are joined into one module, in this order.
+embed_assets(kPageScript
+  dom.js shell.js stacks.js wait_graph.js pictures.js finding.js timeline_model.js timeline_paint.js timeline.js
+  run.js suite.js main.js)
+
+if(RANKSAN_TESTS)
+  add_subdirectory(tests)
+endif()

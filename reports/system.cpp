@@ -4,9 +4,37 @@
 #include <unistd.h>
 
 #include <cerrno>
+#include <csignal>
 #include <cstdlib>
 
 namespace ranksan::reports {
+namespace {
+
+/// Keeps a reader that has left, such as `head`, from killing us. Ignoring the signal instead would be inherited by
+/// the job.
+class BrokenPipeGuard {
+ public:
+  BrokenPipeGuard() {
+    sigemptyset(&broken_pipe_);
+    sigaddset(&broken_pipe_, SIGPIPE);
+    pthread_sigmask(SIG_BLOCK, &broken_pipe_, &before_);
+  }
+  BrokenPipeGuard(const BrokenPipeGuard&) = delete;
+  BrokenPipeGuard& operator=(const BrokenPipeGuard&) = delete;
+  ~BrokenPipeGuard() {
+    const int cause = errno;
+    const timespec no_wait{};
+    sigtimedwait(&broken_pipe_, nullptr, &no_wait);
+    pthread_sigmask(SIG_SETMASK, &before_, nullptr);
+    errno = cause;
+  }
+
+ private:
+  sigset_t broken_pipe_{};
+  sigset_t before_{};
+};
+
+}  // namespace
 
 std::string environment(const char* name) {
   const char* value = std::getenv(name);
@@ -14,6 +42,7 @@ std::string environment(const char* name) {
 }
 
 bool write_all(int descriptor, std::string_view bytes) {
+  const BrokenPipeGuard guard;
   while (!bytes.empty()) {
     const ssize_t written = write(descriptor, bytes.data(), bytes.size());
     if (written >= 0) {

@@ -1,1 +1,1 @@
-
+showPage();

@@ -1,0 +1,154 @@
+// A picture for each kind of finding. Each returns a title, a body and perhaps a caption.
+
+function alignedCollectives({ group, first, disagreement, rows, omitted }) {
+  const columns = Array.from({ length: Math.max(0, ...rows.map((row) => row.cells.length)) }, (_, index) => first + index);
+  const side = (sequence) => (sequence === disagreement ? "parting" : sequence < disagreement ? "agreed" : "after");
+  const cell = (issued, sequence) => {
+    if (!issued?.what) return h(`td.${side(sequence)}`, h("div.call.none", sequence < disagreement ? "not in the trace" : "not issued"));
+    const [, operation, rest] = issued.what.match(/^(group creation|[^ ]*) ?(.*)$/s);
+    return h(
+      `td.${side(sequence)}`,
+      h(
+        "div.call",
+        h("div", h("strong", operation), " ", rest),
+        h("div.muted", [issued.place, issued.step > 0 && `step ${issued.step}`].filter(Boolean).join(", ")),
+        h("div.muted", issued.completed ? "✓ completed" : "… not completed"),
+      ),
+    );
+  };
+  const heading = (sequence) =>
+    h(`th.${side(sequence)}`, { scope: "col" }, `#${sequence}`, sequence === disagreement && " ≠ first disagreement");
+  const body = scroller(
+    "Collectives by rank",
+    h(
+      "table.aligned",
+      h("thead", h("tr", h("td"), columns.map(heading))),
+      h("tbody", rows.map((row) =>
+        h("tr", h("th", { scope: "row" }, rankChip(row.ranks, row.blamed)), columns.map((at, index) => cell(row.cells[index], at))),
+      )),
+    ),
+  );
+  new ResizeObserver(() => {
+    const parting = body.querySelector(".parting");
+    if (parting) body.scrollLeft = parting.offsetLeft + parting.offsetWidth - body.clientWidth;
+  }).observe(body);
+  return {
+    title: `Collectives of group "${group}", in the order of issue`,
+    body,
+    caption: omitted > 0 && `Not shown: ${countOf(omitted, "more row")}.`,
+  };
+}
+
+function deviceMap({ gpus, omitted, omittedFaulty }) {
+  const USES = { trains: ["good", "trains here"], stray: ["bad", "stray context"], shared: ["bad", "on the same GPU"] };
+  const card = ({ device, name, uuid, users }) =>
+    h(
+      users.some(({ use }) => use !== "trains") ? "li.gpu.faulty" : "li.gpu",
+      h("p", h("strong", `GPU ${device}`), " ", h("span.muted", name)),
+      h("p.uuid", { title: uuid }, uuid),
+      users.map(({ use, ranks }) => h("p.user", rankChip(ranks, use !== "trains"), status(...USES[use]))),
+      users.length === 0 && h("p.user", status("idle", "no rank uses it")),
+    );
+  return {
+    title: "Ranks on each GPU",
+    body: h("ul.gpus", gpus.map(card)),
+    caption: omitted > 0 && `Not shown: ${countOf(omitted, "more GPU")}, ${omittedFaulty || "none"} of them at fault.`,
+  };
+}
+
+function streamLanes({ rank, lanes, waits }) {
+  const lane = ({ name, work }, index) => [
+    h("div.lane", { style: `grid-row: ${index + 1}` }),
+    h("div.lane-name", { style: `grid-row: ${index + 1}` }, h("strong", name), h("div.muted", work)),
+  ];
+  const wait = ({ waiter, awaited, count, crossing }, index) => {
+    const area = `grid-area: ${Math.min(waiter, awaited) + 1} / ${index + 2} / ${Math.max(waiter, awaited) + 2}`;
+    const sentence = `${lanes[waiter].name} waits for ${lanes[awaited].name}`;
+    return h(
+      `div.wait.${awaited > waiter ? "down" : "up"}.${crossing ? "crossing" : "needed"}`,
+      { style: area, role: "img", "aria-label": `${sentence}${crossing ? ", a crossing wait" : ""}` },
+      h("span", crossing ? "✕ crossing wait" : "wait", count > 0 && ` × ${count}`),
+    );
+  };
+  const columns = `grid-template-columns: minmax(9rem, 15rem) repeat(${Math.max(waits.length, 1)}, minmax(10rem, 1fr))`;
+  return {
+    title: `CUDA streams of rank ${rank}`,
+    body: scroller("Streams", h("div.lanes", { style: columns }, lanes.map(lane), waits.map(wait))),
+    caption: waits.length > 0 && "An arrow runs from the stream that waits to the one it waits for. A crossing wait exists only because of the mismatch.",
+  };
+}
+
+function shardOverlap({ ranks, share }) {
+  const cell = (part, a, b) => {
+    if (a === b) return h("td.self", "–");
+    // Rounding must not hide a small overlap, nor make a large one look whole.
+    const percent = part === 0 || part === 1 ? part * 100 : clamp(Math.round(part * 100), 1, 99);
+    const title = `rank ${ranks[b]} also had ${percent}% of rank ${ranks[a]}'s samples`;
+    return h(`td.heat${Math.ceil(percent / 25)}`, { title }, `${percent}%`);
+  };
+  const dense = ranks.length > 8;
+  return {
+    title: "Samples that ranks have in common",
+    body: scroller(
+      "Overlap of shards",
+      h(
+        dense ? "table.heat.dense" : "table.heat",
+        h("thead", h("tr", h("td"), ranks.map((rank) => h("th", { scope: "col" }, dense ? `${rank}` : `rank ${rank}`)))),
+        h("tbody", share.map((row, a) => h("tr", h("th", { scope: "row" }, `rank ${ranks[a]}`), row.map((part, b) => cell(part, a, b))))),
+      ),
+    ),
+    caption: "The part of the row's samples that the column's rank had in the same epoch. Disjoint shards show 0%.",
+  };
+}
+
+function replicaHistory({ parameters, firstParameter, points, omitted }) {
+  const parting = points.find((point) => point.differing > 0);
+  const column = (point) =>
+    h(
+      point === parting ? "li.parting" : "li",
+      h("span.flag", point === parting && "replicas part"),
+      h("div.well", point.differing > 0 && h("div.level", { style: `height: ${(100 * point.differing) / parameters}%` })),
+      point.differing > 0 ? status("bad", `${point.differing} of ${parameters}`) : status("good", "equal"),
+      h("span.muted", point.step === 0 ? "when built" : `step ${point.step}`),
+    );
+  return {
+    title: "Parameters that differ between replicas",
+    body: scroller("Comparisons of the replicas", h("ol.history", points.map(column))),
+    caption: [
+      firstParameter && ["The first to differ is ", h("code", firstParameter), ". "],
+      "Only the steps at which replicas were compared are drawn",
+      omitted > 0 ? `, less ${omitted} far from the parting.` : ".",
+    ],
+  };
+}
+
+function epochOrders({ epochs, omitted }) {
+  const orders = [...new Set(epochs.map((epoch) => epoch.order))];
+  const card = ({ samplerEpoch, order }, index) => {
+    const firstUse = epochs.findIndex((epoch) => epoch.order === order);
+    return h(
+      firstUse < index ? "li.faulty" : "li",
+      h("p", h("strong", `Pass ${index + 1}`), h("span.muted", ` sampler's epoch ${samplerEpoch}`)),
+      h("p.order", `order ${String.fromCharCode(65 + orders.indexOf(order))}`),
+      firstUse < index ? status("bad", `same as pass ${firstUse + 1}`) : status("good", "new order"),
+    );
+  };
+  return {
+    title: "The order of samples in each pass over the loader",
+    body: h("ol.epochs", epochs.map(card)),
+    caption: omitted > 0 && `Not shown: ${omitted} later.`,
+  };
+}
+
+function picture(data) {
+  const { title, body, caption } = {
+    collectives: alignedCollectives,
+    waits: waitGraph,
+    devices: deviceMap,
+    streams: streamLanes,
+    shards: shardOverlap,
+    replicas: replicaHistory,
+    epochs: epochOrders,
+  }[data.type](data);
+  return h("figure", { "data-picture": data.type }, h("h3", title), body, caption && h("figcaption", caption));
+}

@@ -1,0 +1,57 @@
+// report_example OUT NAME [ARGUMENT]: reports a made-up result as `ranksan` would report a real one.
+#include <unistd.h>
+
+#include <iostream>
+
+#include "reports/reports.hpp"
+#include "reports/tests/examples.hpp"
+
+namespace {
+
+using namespace ranksan::reports;
+
+void report(const RunResult& run, const std::filesystem::path& out) {
+  check_replaceable(out);
+  Console console(STDOUT_FILENO);
+  console.progress("2 ranks, step 12");
+  for (const auto& finding : run.findings) console.finding(finding);
+  write_files(run, out);
+  console.summary(run, out);
+  publish_to_ci(run);
+}
+
+void report(const SuiteResult& suite, const std::filesystem::path& out) {
+  check_replaceable(out);
+  Console console(STDOUT_FILENO);
+  for (const ScenarioResult& scenario : suite.scenarios) console.scenario(scenario);
+  write_files(suite, out);
+  console.summary(suite, out);
+  publish_to_ci(suite);
+}
+
+RunResult run_named(const std::string& name, const std::string& argument) {
+  const int number = argument.empty() ? 2 : std::atoi(argument.c_str());
+  if (name == "clean") return examples::clean_run();
+  if (name == "inconclusive") return examples::inconclusive_run();
+  if (name == "straggler") return examples::clean_run({.ranks = number, .slow_rank = 1});
+  if (name == "long") return examples::clean_run({.ranks = 8, .steps = number});
+  if (name == "all-kinds") return examples::run_with_all_kinds(number);
+  if (name == "text") return examples::run_with_text(argument);
+  return examples::faulty_run(ranksan::checks::kind_named(name).kind, number);
+}
+
+}  // namespace
+
+int main(int count, char** words) try {
+  if (count < 3) throw std::invalid_argument("usage: report_example OUT NAME [ARGUMENT]");
+  const std::string name = words[2];
+  const std::string argument = count > 3 ? words[3] : "";
+  if (name == "suite") {
+    report(argument.empty() ? examples::mixed_suite() : examples::suite_with_text(argument), words[1]);
+  } else {
+    report(run_named(name, argument), words[1]);
+  }
+} catch (const std::exception& error) {
+  std::cerr << error.what() << '\n';
+  return 2;
+}
