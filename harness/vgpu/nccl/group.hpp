@@ -1,0 +1,15 @@
+// Calls between ncclGroupStart and ncclGroupEnd take effect together. Any other call is a group of one.
+#pragma once
+
+#include <memory>
+
+#include "communicator.hpp"
+
+namespace ranksan::vgpu {
+
+ncclResult_t submit(std::shared_ptr<Communicator> communicator, cudaStream_t stream, const Operation& operation);
+
+// Waits for a blocking communicator to connect, now or at the end of the group.
+ncclResult_t await_connection(std::shared_ptr<Communicator> communicator);
+
+}  // namespace ranksan::vgpu

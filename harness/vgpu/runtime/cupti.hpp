@@ -1,0 +1,43 @@
+// The runtime's side of CUPTI's callback interface.
+#pragma once
+
+#include <cupti.h>
+
+#include "errors.hpp"
+#include "stream.hpp"
+
+namespace ranksan::vgpu {
+
+void announce_resource(CUpti_CallbackIdResource id, CUcontext context, CUstream stream);
+
+// Fires a call's enter callback now, and its exit callback at the end of the scope.
+class TracedCall {
+ public:
+  TracedCall(CUpti_CallbackId id, const char* name, const void* parameters);
+  TracedCall(const TracedCall&) = delete;
+  ~TracedCall();
+
+  cudaError_t result = cudaSuccess;
+
+ private:
+  CUpti_CallbackId id_;
+  bool entered_ = false;
+  uint64_t correlation_data_ = 0;
+  CUpti_CallbackData data_{};
+};
+
+template <class Parameters, class Body>
+cudaError_t traced_call(CUpti_CallbackId id, const char* name, const Parameters& parameters, Body&& body) {
+  TracedCall call(id, name, &parameters);
+  return call.result = api_call(body);
+}
+
+// RANKSAN_TRACED(cudaFree, v3020, pointer) gives the first three arguments of `traced_call`.
+#define RANKSAN_TRACED(function, version, ...) \
+  CUPTI_RUNTIME_TRACE_CBID_##function##_##version, #function, function##_##version##_params { __VA_ARGS__ }
+
+// Waits on behalf of a call that is not itself a synchronization. Tools see a cudaStreamSynchronize,
+// so they know where the host is blocked.
+void block_host(const Marker& marker);
+
+}  // namespace ranksan::vgpu

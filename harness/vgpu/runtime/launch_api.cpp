@@ -1,0 +1,105 @@
+// Device code cannot run here. The kernels that a program registers are remembered only to be refused by name.
+#include <cuda_runtime_api.h>
+#include <cxxabi.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include "errors.hpp"
+
+namespace ranksan::vgpu {
+namespace {
+
+struct Kernel {
+  const void* host_stub;
+  const char* mangled_name;
+};
+
+// libtorch registers tens of thousands at start-up, and a job looks up one at most.
+struct Kernels {
+  std::mutex mutex;
+  std::vector<Kernel> registered;
+};
+
+Kernels& kernels() {
+  static auto& all = *new Kernels;
+  return all;
+}
+
+std::string kernel_name(const void* host_stub) {
+  constexpr size_t kLongestName = 200;
+  const std::lock_guard lock(kernels().mutex);
+  const auto& registered = kernels().registered;
+  const auto found = std::ranges::find(registered.rbegin(), registered.rend(), host_stub, &Kernel::host_stub);
+  if (found == registered.rend()) return "(unnamed)";
+  const std::unique_ptr<char, decltype(&std::free)> readable(
+      abi::__cxa_demangle(found->mangled_name, nullptr, nullptr, nullptr), &std::free);
+  const std::string name = readable ? readable.get() : found->mangled_name;
+  return name.size() > kLongestName ? name.substr(0, kLongestName) + "..." : name;
+}
+
+cudaError_t refuse_kernel(const void* host_stub) {
+  return refuse_launch("CUDA kernel " + kernel_name(host_stub),
+                       "use PyTorch's own dense operators in its place, or run on real GPUs");
+}
+
+}  // namespace
+
+extern "C" {
+
+// What nvcc's generated code calls.
+void** __cudaRegisterFatBinary(void*) {
+  static void* handle = nullptr;
+  return &handle;
+}
+
+void __cudaRegisterFunction(void**, const char* host_stub, char*, const char* name, int, uint3*, uint3*, dim3*, dim3*,
+                            int*) {
+  const std::lock_guard lock(kernels().mutex);
+  kernels().registered.push_back({host_stub, name});
+}
+
+void __cudaRegisterFatBinaryEnd(void**) {}
+void __cudaUnregisterFatBinary(void**) {}
+void __cudaRegisterVar(void**, char*, char*, const char*, int, size_t, int, int) {}
+void __cudaRegisterManagedVar(void**, void**, char*, const char*, int, size_t, int, int) {}
+char __cudaInitModule(void**) { return 1; }
+unsigned __cudaPushCallConfiguration(dim3, dim3, size_t, cudaStream_t) { return 0; }
+cudaError_t __cudaPopCallConfiguration(dim3*, dim3*, size_t*, void*) { return cudaSuccess; }
+
+cudaError_t __cudaGetKernel(cudaKernel_t* kernel, const void* host_stub) {
+  *kernel = static_cast<cudaKernel_t>(const_cast<void*>(host_stub));
+  return cudaSuccess;
+}
+
+cudaError_t __cudaLaunchKernel(cudaKernel_t kernel, dim3, dim3, void**, size_t, cudaStream_t) {
+  return refuse_kernel(kernel);
+}
+
+cudaError_t __cudaLaunchKernel_ptsz(cudaKernel_t kernel, dim3, dim3, void**, size_t, cudaStream_t) {
+  return refuse_kernel(kernel);
+}
+
+cudaError_t cudaLaunchKernel(const void* kernel, dim3, dim3, void**, size_t, cudaStream_t) {
+  return refuse_kernel(kernel);
+}
+
+cudaError_t cudaLaunchCooperativeKernel(const void* kernel, dim3, dim3, void**, size_t, cudaStream_t) {
+  return refuse_kernel(kernel);
+}
+
+cudaError_t cudaLaunchKernelExC(const cudaLaunchConfig_t*, const void* kernel, void**) { return refuse_kernel(kernel); }
+
+// Only a caller that is about to launch the kernel asks these.
+cudaError_t cudaFuncGetAttributes(cudaFuncAttributes*, const void* kernel) { return refuse_kernel(kernel); }
+cudaError_t cudaFuncSetAttribute(const void* kernel, cudaFuncAttribute, int) { return refuse_kernel(kernel); }
+
+cudaError_t cudaOccupancyMaxActiveBlocksPerMultiprocessorWithFlags(int*, const void* kernel, int, size_t, unsigned) {
+  return refuse_kernel(kernel);
+}
+
+}  // extern "C"
+}  // namespace ranksan::vgpu

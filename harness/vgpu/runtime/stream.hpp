@@ -1,0 +1,79 @@
+// A stream is a queue with a thread of its own, which starts when work first has to wait.
+#pragma once
+
+#include <atomic>
+#include <chrono>
+#include <condition_variable>
+#include <cstdint>
+#include <deque>
+#include <functional>
+#include <memory>
+#include <mutex>
+
+namespace ranksan::vgpu {
+
+class Stream;
+
+// A place in a stream: reached once all the work queued before it has run.
+struct Marker {
+  std::shared_ptr<Stream> stream;
+  uint64_t position = 0;
+
+  bool reached() const;
+  void wait() const;
+  // Gives up once the stream has finished nothing for `patience`.
+  void wait_while_moving(std::chrono::milliseconds patience) const;
+};
+
+class Stream : public std::enable_shared_from_this<Stream> {
+ public:
+  using Work = std::function<void()>;
+
+  Stream(int device, unsigned flags, int priority) : device(device), flags(flags), priority(priority) {}
+
+  bool idle() const { return finished_.load() == queued_.load(); }
+  bool full() const;
+  Marker end() { return {shared_from_this(), queued_.load()}; }
+
+  // Work that finishes by itself.
+  void enqueue(Work work) { push({std::move(work), false}); }
+  // Work that waits for another stream or rank, perhaps for ever.
+  void enqueue_wait(Work work) { push({std::move(work), true}); }
+  // At once on an idle stream, and otherwise in its turn.
+  void run(Work work);
+  void wait_for(const Marker& marker);
+
+  // Lets the thread end once the queue is empty.
+  void retire();
+  // Starts no more work, and returns when none is computing: exit is about to destroy what it uses.
+  void halt();
+
+  const int device;
+  const unsigned flags;
+  const int priority;
+
+ private:
+  friend struct Marker;
+  struct Task {
+    Work work;
+    bool waits;
+  };
+
+  void push(Task task);
+  void serve();
+
+  std::mutex mutex_;
+  std::condition_variable work_arrived_;
+  std::condition_variable work_finished_;
+  std::deque<Task> tasks_;
+  std::atomic<uint64_t> queued_ = 0;
+  std::atomic<uint64_t> finished_ = 0;
+  // The first position that anyone waits for, so that the work before it wakes nobody.
+  uint64_t awaited_ = UINT64_MAX;
+  bool serving_ = false;
+  bool computing_ = false;
+  bool retired_ = false;
+  bool halted_ = false;
+};
+
+}  // namespace ranksan::vgpu

@@ -1,0 +1,104 @@
+// The CUDA runtime's streams.
+#include <cuda_runtime_api.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "cupti.hpp"
+#include "device.hpp"
+
+namespace ranksan::vgpu {
+namespace {
+
+constexpr int kLeastPriority = 0;
+constexpr int kGreatestPriority = -5;
+
+thread_local cudaStreamCaptureMode capture_mode = cudaStreamCaptureModeGlobal;
+
+}  // namespace
+
+extern "C" {
+
+cudaError_t cudaDeviceGetStreamPriorityRange(int* least, int* greatest) {
+  return api_call([&] {
+    current_device().open_context();
+    if (least) *least = kLeastPriority;
+    if (greatest) *greatest = kGreatestPriority;
+  });
+}
+
+cudaError_t cudaStreamCreateWithPriority(cudaStream_t* stream, unsigned flags, int priority) {
+  return api_call([&] {
+    Device& device = current_device().open_context();
+    *stream = handle_of(device.create_stream(flags, std::clamp(priority, kGreatestPriority, kLeastPriority)));
+  });
+}
+
+cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, unsigned flags) {
+  return cudaStreamCreateWithPriority(stream, flags, kLeastPriority);
+}
+
+cudaError_t cudaStreamCreate(cudaStream_t* stream) { return cudaStreamCreateWithFlags(stream, cudaStreamDefault); }
+
+cudaError_t cudaStreamDestroy(cudaStream_t handle) {
+  return api_call([&] {
+    Stream& stream = find_stream(handle);
+    device_at(stream.device).destroy_stream(stream);
+  });
+}
+
+cudaError_t cudaStreamGetPriority(cudaStream_t stream, int* priority) {
+  return api_call([&] { *priority = find_stream(stream).priority; });
+}
+
+cudaError_t cudaStreamGetFlags(cudaStream_t stream, unsigned* flags) {
+  return api_call([&] { *flags = find_stream(stream).flags; });
+}
+
+cudaError_t cudaStreamQuery(cudaStream_t stream) {
+  bool idle = false;
+  const cudaError_t error = api_call([&] {
+    idle = find_stream(stream).idle();
+    if (idle) check_deferred_errors();
+  });
+  return error != cudaSuccess || idle ? error : cudaErrorNotReady;
+}
+
+cudaError_t cudaStreamSynchronize(cudaStream_t handle) {
+  return traced_call(RANKSAN_TRACED(cudaStreamSynchronize, v3020, handle), [&] {
+    Stream& stream = find_stream(handle);
+    device_at(stream.device).order_implicitly(stream);
+    stream.end().wait();
+    check_deferred_errors();
+  });
+}
+
+// Host functions never run on the calling thread, which may hold a lock that they take.
+cudaError_t cudaLaunchHostFunc(cudaStream_t stream, cudaHostFn_t function, void* data) {
+  return api_call([&] { stream_for_work(stream).enqueue_wait([=] { function(data); }); });
+}
+
+cudaError_t cudaStreamAddCallback(cudaStream_t stream, cudaStreamCallback_t callback, void* data, unsigned) {
+  return api_call([&] { stream_for_work(stream).enqueue_wait([=] { callback(stream, cudaSuccess, data); }); });
+}
+
+// No capture can begin, so no stream is ever capturing.
+cudaError_t cudaStreamIsCapturing(cudaStream_t stream, cudaStreamCaptureStatus* status) {
+  return api_call([&] {
+    find_stream(stream);
+    *status = cudaStreamCaptureStatusNone;
+  });
+}
+
+cudaError_t cudaStreamGetCaptureInfo(cudaStream_t stream, cudaStreamCaptureStatus* status, unsigned long long*,
+                                     cudaGraph_t*, const cudaGraphNode_t**, const cudaGraphEdgeData**, size_t*) {
+  return cudaStreamIsCapturing(stream, status);
+}
+
+cudaError_t cudaThreadExchangeStreamCaptureMode(cudaStreamCaptureMode* mode) {
+  std::swap(*mode, capture_mode);
+  return cudaSuccess;
+}
+
+}  // extern "C"
+}  // namespace ranksan::vgpu
