@@ -1,10 +1,12 @@
 #include "ranksan/ddp.hpp"
 
+#include <ATen/core/LegacyTypeDispatch.h>
 #include <c10/util/ScopeExit.h>
 
 #include <algorithm>
 #include <atomic>
 #include <limits>
+#include <torch/csrc/distributed/c10d/logger.hpp>
 #include <torch/csrc/distributed/c10d/reducer.hpp>
 
 #include "gradient_hooks.hpp"
@@ -21,20 +23,27 @@ using detail::require;
 
 std::atomic<int64_t> next_model_id = 0;
 
+// Buckets are made in this scope. Backward could not write to inference tensors. And a gradient that autograd
+// knows to be a view of its bucket would make libtorch's zero_grad() throw, as that detaches it in place.
+struct BucketScope {
+  c10::InferenceMode ordinary_tensors{false};
+  at::AutoDispatchBelowADInplaceOrView untracked_views;
+};
+
 // Each release of PyTorch appends parameters to this constructor; their empty values keep the old behaviour.
 template <class... Args>
-std::unique_ptr<c10d::Reducer> construct_reducer(Args&&... args) {
+std::shared_ptr<c10d::Reducer> construct_reducer(Args&&... args) {
   if constexpr (std::is_constructible_v<c10d::Reducer, Args...>) {
-    return std::make_unique<c10d::Reducer>(std::forward<Args>(args)...);
+    return std::make_shared<c10d::Reducer>(std::forward<Args>(args)...);
   } else if constexpr (std::is_constructible_v<c10d::Reducer, Args..., std::vector<int64_t>>) {
-    return std::make_unique<c10d::Reducer>(std::forward<Args>(args)..., std::vector<int64_t>());
+    return std::make_shared<c10d::Reducer>(std::forward<Args>(args)..., std::vector<int64_t>());
   } else {
-    return std::make_unique<c10d::Reducer>(std::forward<Args>(args)..., std::vector<int64_t>(), false);
+    return std::make_shared<c10d::Reducer>(std::forward<Args>(args)..., std::vector<int64_t>(), false);
   }
 }
 
 // The buckets must be Python's to the element: a ring all-reduce adds in an order that depends on the offset.
-std::unique_ptr<c10d::Reducer> make_reducer(const detail::ModuleState& module, const Group& group,
+std::shared_ptr<c10d::Reducer> make_reducer(const detail::ModuleState& module, const Group& group,
                                             const DdpOptions& options) {
   int64_t cap = c10d::kDefaultBucketBytesCap;
   int64_t first_cap = c10d::kDefaultFirstBucketBytes;
@@ -49,6 +58,7 @@ std::unique_ptr<c10d::Reducer> make_reducer(const detail::ModuleState& module, c
 
   std::unordered_map<size_t, std::string> names;
   for (const std::string& name : module.trained.names) names.emplace(names.size(), name);
+  const BucketScope scope;
   auto reducer = construct_reducer(module.trained.tensors, buckets, group.process_group(), module.has_sparse_gradient,
                                    cap, options.find_unused_parameters, options.gradient_as_bucket_view, names,
                                    first_cap, /*skip_all_reduce_unused_params=*/false, /*use_python_reducer=*/false);
@@ -87,6 +97,8 @@ class Replica::State {
     require(!module_.trained.tensors.empty(), "the module has no parameter that requires a gradient");
     detail::broadcast_tensors(module_.parameters_and_buffers.tensors, group, 0);
     reducer = make_reducer(module_, group, options);
+    logger_ = std::make_shared<c10d::Logger>(reducer);
+    reducer->set_logger(logger_);
   }
 
   ~State() { const Marker marker("DistributedDataParallel.close", id_); }
@@ -125,7 +137,7 @@ class Replica::State {
   }
 
   const Group group;
-  std::unique_ptr<c10d::Reducer> reducer;
+  std::shared_ptr<c10d::Reducer> reducer;
   bool syncs = true;
 
  private:
@@ -153,11 +165,7 @@ class Replica::State {
   }
 
   void rebuild_buckets() {
-    if (!c10::InferenceMode::is_enabled()) {
-      reducer->rebuild_buckets();
-      return;
-    }
-    const c10::InferenceMode ordinary_tensors(false);  // Backward could not write to inference tensors.
+    const BucketScope scope;
     reducer->rebuild_buckets();
   }
 
@@ -199,6 +207,8 @@ class Replica::State {
   const int64_t id_ = next_model_id++;
   const detail::ModuleState module_;
   const bool find_unused_;
+  // Without one, the reducer crashes when the set of unused parameters changes.
+  std::shared_ptr<c10d::Logger> logger_;
   // As in Python, a forward broadcasts the buffers only if the one before it led to a reduction.
   bool buffers_due_ = true;
   std::optional<JoinOptions> join_;

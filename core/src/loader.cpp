@@ -4,12 +4,12 @@
 #include <ATen/CPUGeneratorImpl.h>
 #include <ATen/Parallel.h>
 #include <c10/cuda/CUDAFunctions.h>
-#include <c10/util/hash.h>
 #include <torch/csrc/jit/serialization/pickle.h>
 
 #include <algorithm>
 #include <atomic>
 #include <deque>
+#include <random>
 
 #include "marker.hpp"
 #include "prefetcher.hpp"
@@ -108,8 +108,9 @@ struct Epoch::State {
     const auto answer = [this, epoch](int64_t number) {
       at::set_num_threads(1);  // The parent's OpenMP threads do not exist here.
       // Each child inherits the same generator, so all would draw the same augmentations in every epoch.
+      std::seed_seq ingredients{options.seed, int64_t{shard.rank}, epoch, number};
       at::Generator generator = at::detail::getDefaultCPUGenerator();
-      generator.set_current_seed(c10::get_hash(options.seed, shard.rank, epoch, number));
+      generator.set_current_seed(std::mt19937_64(ingredients)());
       return torch::jit::pickle_save(fetch(number));
     };
     for (int worker = 0; worker < options.workers; ++worker) processes.emplace_back(answer);
