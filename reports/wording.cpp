@@ -154,7 +154,7 @@ std::vector<std::string> failures(const ScenarioResult& scenario) {
   for (const auto& [variant, result] : variants(scenario)) {
     for (const Expectation& expectation : result.expectations) {
       if (expectation.held) continue;
-      lines.push_back(fmt::format("{}: expected {}; observed {}", variant, expectation.says, expectation.observed));
+      lines.push_back(fmt::format("{} variant: {} (observed: {})", variant, expectation.says, expectation.observed));
     }
   }
   return lines;

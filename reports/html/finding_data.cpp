@@ -22,7 +22,9 @@ class FrameTable {
   explicit FrameTable(std::string directory) : directory_(std::move(directory)) {}
 
   Json indices(const trace::Stack& stack) {
-    return array_of(first_of(stack, kMostFrames), [&](const trace::Frame& frame) { return index(frame); });
+    Json kept = array_of(first_of(stack, kMostFrames), [&](const trace::Frame& frame) { return index(frame); });
+    if (stack.size() > kMostFrames) kept.push_back(index({.file = "(outer frames are not shown)", .user = true}));
+    return kept;
   }
   const Json& frames() const { return frames_; }
 

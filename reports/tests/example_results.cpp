@@ -107,7 +107,7 @@ Finding finding_of(Kind kind, int ranks, const std::string& text = "default") {
 
 VariantResult variant_of(RunResult run, const std::string& folder, bool held) {
   return {.run = std::move(run),
-          .expectations = {{"replicas to be equal", held ? "equal" : "2 of 4 parameters differ", held}},
+          .expectations = {{"The replicas end equal", held ? "equal" : "2 of 4 parameters differ", held}},
           .folder = folder,
           .seconds = 1.5};
 }

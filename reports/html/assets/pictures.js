@@ -97,7 +97,10 @@ function shardOverlap({ ranks, share }) {
         h("tbody", share.map((row, a) => h("tr", h("th", { scope: "row" }, `rank ${ranks[a]}`), row.map((part, b) => cell(part, a, b))))),
       ),
     ),
-    caption: "The part of the row's samples that the column's rank had in the same epoch. Disjoint shards show 0%.",
+    caption: [
+      "The part of the row's samples that the column's rank had in the same epoch. Disjoint shards show 0%.",
+      ranks.length >= 32 && " No more than 32 ranks are drawn.",
+    ],
   };
 }
 

@@ -69,7 +69,7 @@ function scenarioRow(scenario, index) {
     "tr",
     h("td", status(OUTCOME_TONES[scenario.outcome], scenario.outcome)),
     h("th", { scope: "row" }, h("a", { href: `#scenario-${index}` }, scenario.name)),
-    h("td.text", scenario.skipped || (broken ? `expected ${broken.says}` : finding && h("code", finding.kind))),
+    h("td.text", scenario.skipped || (broken ? `Did not hold: ${broken.says}` : finding && h("code", finding.kind))),
     h("td", scenario.hardware.join("; ")),
     h("td.time", !scenario.skipped && describeDuration(scenario.seconds * 1e6)),
   );
