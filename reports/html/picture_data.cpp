@@ -32,8 +32,10 @@ std::vector<Node> nodes_of(const checks::WaitGraph& graph) {
   std::vector<Node> nodes;
   std::set<int> waiting;
   for (const auto& edge : graph.edges) {
-    nodes.push_back(
-        {{edge.waiters.begin(), edge.waiters.end()}, {edge.awaited.begin(), edge.awaited.end()}, edge.what, true});
+    nodes.push_back({{edge.waiters.begin(), edge.waiters.end()},
+                     {edge.awaited.begin(), edge.awaited.end()},
+                     "waits in " + edge.what,
+                     true});
     waiting.insert(edge.waiters.begin(), edge.waiters.end());
   }
   std::map<std::string, std::set<int>> by_state;
