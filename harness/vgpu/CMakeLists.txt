@@ -3,6 +3,12 @@ set(exports "${CMAKE_CURRENT_SOURCE_DIR}/exports.map")
 
 add_library(ranksan_vgpu_machine STATIC runtime/machine.cpp)
 
+add_library(ranksan_vgpu_nvml SHARED nvml/nvml.cpp)
+set_target_properties(ranksan_vgpu_nvml PROPERTIES
+  OUTPUT_NAME nvidia-ml SUFFIX .so.1 LIBRARY_OUTPUT_DIRECTORY "${vgpu_dir}" LINK_DEPENDS "${exports}")
+target_link_libraries(ranksan_vgpu_nvml PRIVATE ranksan_vgpu_machine ranksan::cuda_headers)
+target_link_options(ranksan_vgpu_nvml PRIVATE "LINKER:--version-script=${exports}")
+
 # Preloaded into every process of a job, so it must not link libtorch. It takes the driver's name, which
 # keeps a real driver out of the process.
 file(GLOB runtime_sources CONFIGURE_DEPENDS runtime/*.cpp nccl/*.cpp)
@@ -13,6 +19,10 @@ set_target_properties(ranksan_vgpu_cuda PROPERTIES
 target_link_libraries(ranksan_vgpu_cuda PUBLIC ranksan::cuda_headers
   PRIVATE ranksan_vgpu_machine Threads::Threads ${CMAKE_DL_LIBS})
 target_link_options(ranksan_vgpu_cuda PRIVATE "LINKER:--version-script=${exports}" LINKER:-Bsymbolic-functions LINKER:-z,defs)
+# NVML comes along, by an RPATH that LD_LIBRARY_PATH cannot override, so that a later dlopen finds it by its name.
+target_link_libraries(ranksan_vgpu_cuda PRIVATE -Wl,--push-state,--no-as-needed ranksan_vgpu_nvml -Wl,--pop-state)
+target_link_options(ranksan_vgpu_cuda PRIVATE LINKER:--disable-new-dtags)
+set_target_properties(ranksan_vgpu_cuda PROPERTIES BUILD_RPATH_USE_ORIGIN ON)
 # For PyTorch's header-only 8- and 16-bit floats.
 target_include_directories(ranksan_vgpu_cuda SYSTEM PRIVATE "${TORCH_ROOT}/include")
 set_source_files_properties(nccl/reduction.cpp PROPERTIES COMPILE_OPTIONS -O3)
@@ -26,4 +36,5 @@ target_compile_definitions(ranksan_vgpu_operators PRIVATE AT_PER_OPERATOR_HEADER
 target_precompile_headers(ranksan_vgpu_operators PRIVATE <ATen/core/Tensor.h> <ATen/core/dispatch/Dispatcher.h>)
 target_link_options(ranksan_vgpu_operators PRIVATE LINKER:-z,defs)
 
-add_custom_target(ranksan_vgpu DEPENDS ranksan_vgpu_cuda ranksan_vgpu_operators)
+add_subdirectory(python)
+add_custom_target(ranksan_vgpu DEPENDS ranksan_vgpu_cuda ranksan_vgpu_operators ranksan_vgpu_python)

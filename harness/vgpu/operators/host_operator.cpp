@@ -5,12 +5,35 @@
 #include <c10/cuda/CUDAGuard.h>
 
 #include <random>
+#include <set>
 
 #include "../services.hpp"
 #include "aliases.hpp"
 
 namespace ranksan::vgpu {
 namespace {
+
+// Their shapes or their errors depend on their data, but not all of their overloads have the tag that says so.
+const std::set<std::string>& untagged_data_dependent() {
+  static const std::set<std::string> names = {"aten::_linalg_eigh",
+                                              "aten::_linalg_eigvals",
+                                              "aten::_linalg_svd",
+                                              "aten::_nested_tensor_from_mask_left_aligned",
+                                              "aten::_padded_dense_to_jagged_forward",
+                                              "aten::_unique",
+                                              "aten::cholesky",
+                                              "aten::cholesky_inverse",
+                                              "aten::index",
+                                              "aten::linalg_eig",
+                                              "aten::linalg_eigvals",
+                                              "aten::linalg_lstsq",
+                                              "aten::masked_select",
+                                              "aten::nonzero",
+                                              "aten::unique_consecutive",
+                                              "aten::unique_dim",
+                                              "aten::unique_dim_consecutive"};
+  return names;
+}
 
 // Arguments that CUDA's kernels take from the CPU, whatever their shape.
 bool is_allowed_on_cpu(const std::string& op, const c10::Argument& argument) {
@@ -36,7 +59,11 @@ HostOperator::HostOperator(const c10::OperatorHandle& handle, std::optional<c10:
     if (argument.name() == "device") device_ = i;
   }
   is_foreach_ = schema.name().starts_with("aten::_foreach_");
-  data_dependent_ = handle.hasTag(at::Tag::dynamic_output_shape) || handle.hasTag(at::Tag::data_dependent_output);
+  data_dependent_ = handle.hasTag(at::Tag::dynamic_output_shape) || handle.hasTag(at::Tag::data_dependent_output) ||
+                    untagged_data_dependent().contains(schema.name());
+  // LAPACK trusts its pivots, so a rehearsal with made-up ones would write out of bounds.
+  data_dependent_ |=
+      std::ranges::any_of(schema.arguments(), [](const auto& argument) { return argument.name().ends_with("pivots"); });
   shapes_ignore_floats_ = is_foreach_ || schema.name().ends_with('_') || handle.hasTag(at::Tag::pointwise);
 }
 

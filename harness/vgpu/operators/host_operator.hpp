@@ -10,6 +10,12 @@ namespace ranksan::vgpu {
 
 using Arguments = c10::ArrayRef<c10::IValue>;
 
+// Drops the calling thread's warnings for as long as it lives.
+class WithoutWarnings final : c10::WarningHandler {
+  void process(const c10::Warning&) override {}
+  c10::WarningUtils::WarningHandlerGuard guard_{this};
+};
+
 class HostOperator {
  public:
   // `substitute` takes CPU tensors, and stands in for a CPU kernel that is missing or does less than CUDA's.

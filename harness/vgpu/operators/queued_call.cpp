@@ -75,10 +75,6 @@ class CallKey {
   const bool with_floats_;
 };
 
-class SilentWarnings final : public c10::WarningHandler {
-  void process(const c10::Warning&) override {}
-};
-
 at::Tensor shape_of(const at::Tensor& tensor) { return tensor_like(tensor, c10::Storage::create_legacy(c10::kCPU), 0); }
 
 at::Tensor constant_like(const at::Tensor& tensor, int value) {
@@ -88,8 +84,7 @@ at::Tensor constant_like(const at::Tensor& tensor, int value) {
 }
 
 std::shared_ptr<const Plan> rehearse(const HostOperator& op, Arguments arguments, int value) try {
-  SilentWarnings silence;
-  const c10::WarningUtils::WarningHandlerGuard quiet(&silence);
+  const WithoutWarnings quiet;
   const c10::impl::ExcludeDispatchKeyGuard below(c10::autograd_dispatch_keyset_with_ADInplaceOrView);
   Stack stack = arguments.vec();
   std::vector<at::Tensor> written;
@@ -139,8 +134,10 @@ std::shared_ptr<const Plan> find_plan(const HostOperator& op, Arguments argument
 }
 
 // Runs on the stream's thread. `outputs` has an entry for each result tensor: where the host expects it.
-void compute_into(const HostOperator& op, Stack& call, const std::vector<at::Tensor>& outputs) {
+void compute_into(const HostOperator& op, const Stack& arguments, const std::vector<at::Tensor>& outputs) {
   const c10::InferenceMode without_autograd;
+  // A copy: a boxed kernel with several out arguments drops them before it returns references to them.
+  Stack call = arguments;
   try {
     op.compute(call);
     auto output = outputs.begin();
@@ -201,9 +198,8 @@ bool try_enqueue(const HostOperator& op, Stack& stack, c10::Device device) {
     });
   }
 
-  enqueue_on_stream(
-      c10::cuda::getCurrentCUDAStream(device.index()).stream(),
-      [&op, call = std::move(call), outputs = std::move(outputs)]() mutable { compute_into(op, call, outputs); });
+  enqueue_on_stream(c10::cuda::getCurrentCUDAStream(device.index()).stream(),
+                    [&op, call = std::move(call), outputs = std::move(outputs)] { compute_into(op, call, outputs); });
   return true;
 }
 

@@ -1,5 +1,4 @@
 // Replaces libtorch's CUDA kernels when this library is loaded.
-#include <ATen/Context.h>
 #include <ATen/ops/copy_native.h>
 #include <ATen/ops/empty_like.h>
 #include <ATen/ops/ones_like.h>
@@ -76,7 +75,7 @@ std::tuple<at::Tensor, at::Tensor> dropout(const at::Tensor& input, double proba
 
 void refuse_operator(const c10::OperatorHandle& op, Stack*) {
   const std::string name = toString(op.operator_name());
-  const char* way_out = name.find("cudnn") != std::string::npos       ? "leave cuDNN switched off"
+  const char* way_out = name.find("cudnn") != std::string::npos       ? "call the torch.nn operator instead"
                         : name.find("attention") != std::string::npos ? "call scaled_dot_product_attention instead"
                                                                       : "it has no CPU kernel; run on real GPUs";
   TORCH_CHECK_NOT_IMPLEMENTED(false, report_unsupported(name, way_out));
@@ -98,23 +97,15 @@ std::optional<c10::KernelFunction> choose_kernel(const c10::OperatorHandle& op, 
   return c10::KernelFunction::makeFromBoxedFunctor(std::make_unique<HostKernel>(op, std::nullopt));
 }
 
-class SilentWarnings final : public c10::WarningHandler {
-  void process(const c10::Warning&) override {}
-};
-
 bool install() {
   AllocateOnDevice::install();
-  at::Context& context = at::globalContext();
-  context.setUserEnabledCuDNN(false);
-  context.setSDPUseFlash(false);
-  context.setSDPUseMemEfficient(false);
-  context.setSDPUseCuDNN(false);
-
+  take_over_attention_choice();
   Substitutes substitutes = precision_substitutes();
+  substitutes.merge(normalization_substitutes());
+  substitutes.merge(sequence_substitutes());
 
   // The dispatcher warns of every kernel that is replaced.
-  SilentWarnings silence;
-  const c10::WarningUtils::WarningHandlerGuard quiet(&silence);
+  const WithoutWarnings quiet;
   // Never destroyed: queued work refers to the kernels.
   auto& registrations = *new std::vector<c10::RegistrationHandleRAII>;
   c10::Dispatcher& dispatcher = c10::Dispatcher::singleton();
