@@ -13,7 +13,7 @@ execute_process(
 if(NOT torch_status EQUAL 0)
   message(FATAL_ERROR "No usable PyTorch in ${RANKSAN_PYTHON}. Run ci/setup, or set RANKSAN_PYTHON.")
 endif()
-foreach(key version root cuda_major cuda_prefixes cxx11_abi python_include)
+foreach(key version root cuda_major cuda_prefixes cxx11_abi python_include python_version)
   string(TOUPPER "${key}" name)
   string(JSON TORCH_${name} GET "${torch_paths}" ${key})
 endforeach()

@@ -26,6 +26,7 @@ def main() -> None:
         "cuda_prefixes": ";".join(str(prefix) for prefix in prefixes if prefix.is_dir()),
         "cxx11_abi": int(torch.compiled_with_cxx11_abi()),
         "python_include": sysconfig.get_path("include"),
+        "python_version": sysconfig.get_python_version(),
     }
     print(json.dumps(paths))
 

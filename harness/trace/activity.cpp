@@ -52,7 +52,8 @@ std::string_view name(Op op) {
 }
 
 std::string_view name(SpanKind kind) {
-  static constexpr std::array kNames = {"forward", "backward", "optimizer step", "batch fetch", "wait", "GPU sync"};
+  static constexpr std::array kNames = {"forward", "backward", "optimizer step", "batch fetch",
+                                        "wait",    "GPU sync", "evaluation"};
   return lookup(kNames, static_cast<std::size_t>(kind));
 }
 

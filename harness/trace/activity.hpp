@@ -72,9 +72,10 @@ enum class SpanKind : std::uint8_t {
   kForward,
   kBackward,
   kOptimizer,
-  kFetch,  ///< Getting a batch from a loader.
-  kWait,   ///< The host waits for the collective whose id is the subject.
-  kSync,   ///< The host waits for a GPU.
+  kFetch,       ///< Getting a batch from a loader.
+  kWait,        ///< The host waits for the collective whose id is the subject.
+  kSync,        ///< The host waits for a GPU.
+  kEvaluation,  ///< A forward with gradients off.
 };
 std::string_view name(SpanKind kind);
 
@@ -91,9 +92,8 @@ enum class ActivityType : std::uint8_t {
 enum Flag : std::uint8_t {
   kBlocking = 1,  ///< What the rank does next waits for this collective: the host on Gloo, the stream on NCCL.
   kInBackward = 2,
-  kGradMode = 4,
+  kSideThread = 4,    ///< Issued by a thread that is neither the main one nor autograd's.
   kInCollective = 8,  ///< A stream wait that a collective made, for its own stream.
-  kOnParameter = 16,  ///< The collective writes to a model's parameter.
 };
 
 struct Activity {

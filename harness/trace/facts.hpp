@@ -98,10 +98,10 @@ struct Context {
   Nanos time = 0;
 };
 
+/// PyTorch makes streams by the pool, so one of these stands for all that a site made on a GPU.
 struct Stream {
   int device = 0;
   SiteId site = 0;
-  int count = 1;  ///< PyTorch makes its streams by the pool.
 };
 
 /// A data-parallel wrapper: its peers should train on different samples.
@@ -147,6 +147,12 @@ struct PassOrder {
   bool ascending = false;
 };
 
+/// The first backward on a batch of this pass began.
+struct PassTrained {
+  std::uint32_t pass = 0;
+  Progress progress;
+};
+
 struct PassExhausted {
   std::uint32_t pass = 0;
   std::uint32_t batches = 0;
@@ -156,7 +162,7 @@ struct PassExhausted {
 /// Fingerprints of the rows that entered one forward.
 struct Samples {
   std::uint32_t model = 0;
-  std::uint32_t pass = 0;
+  Progress progress;
   SiteId site = 0;
   std::vector<std::uint64_t> rows;
 };
@@ -197,6 +203,7 @@ struct Exit {
 /// The program ran its exit handlers.
 struct Finish {
   Nanos time = 0;
+  int status = 0;
 };
 
 /// Evidence was lost, so the job cannot be called clean.
@@ -243,6 +250,11 @@ struct Inspection {
   std::vector<std::string> missing;  ///< What could not be had, and why.
 };
 
+/// The job asked virtual GPUs for something that they cannot do, so its failure is not its own.
+struct Unsupported {
+  std::string what;
+};
+
 struct Notice {
   std::string text;
 };
@@ -260,6 +272,6 @@ struct End {
 /// The position of each alternative is stored in traces: append only.
 using Fact = std::variant<Start, Site, Join, Group, GroupDestroyed, Gpu, CuptiAttached, Context, Stream, Model, Origin,
                           Pass, PassOrder, PassExhausted, Samples, Digest, GradientStream, Exit, Finish, Gap, Launch,
-                          ResolvedSite, Gone, Inspection, Notice, End>;
+                          ResolvedSite, Gone, Inspection, Notice, End, PassTrained, Unsupported>;
 
 }  // namespace ranksan::trace

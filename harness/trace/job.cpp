@@ -36,6 +36,7 @@ struct ProcessFiler {
   void operator()(Origin& fact) { process.origins.push_back(std::move(fact)); }
   void operator()(Pass& fact) { process.passes[fact.id] = fact; }
   void operator()(PassOrder& fact) { process.orders[fact.pass] = fact; }
+  void operator()(PassTrained& fact) { process.trained.push_back(fact); }
   void operator()(PassExhausted& fact) { process.exhausted.emplace(fact.pass, fact); }
   void operator()(Samples& fact) { process.samples.push_back(std::move(fact)); }
   void operator()(Digest& fact) { process.digests.push_back(std::move(fact)); }
@@ -55,6 +56,10 @@ struct JobFiler {
   void operator()(Inspection& fact) { job.inspections[fact.pid] = fact; }
   void operator()(Notice& fact) { add_once(job.notices, fact.text); }
   void operator()(Gap& fact) { add_once(job.gaps, fact.reason); }
+  void operator()(Unsupported& fact) {
+    job.unsupported = true;
+    add_once(job.gaps, "virtual GPUs cannot run this job: " + fact.what);
+  }
   void operator()(End& fact) { job.end = std::move(fact); }
   void operator()(auto& fact) {
     if (source != nullptr) ProcessFiler{*source}(fact);
@@ -74,6 +79,7 @@ void Process::add(const Activity& activity) {
   switch (activity.type) {
     case ActivityType::kIssued:
       progress = activity.progress;
+      dropped = dropped || collectives.size() == kWindow;
       append(collectives, {.id = activity.id,
                            .group = activity.group,
                            .flags = activity.flags,

@@ -67,6 +67,7 @@ struct Process {
   std::vector<Origin> origins;
   std::map<std::uint32_t, Pass> passes;
   std::map<std::uint32_t, PassOrder> orders;
+  std::vector<PassTrained> trained;
   std::map<std::uint32_t, PassExhausted> exhausted;
   std::vector<Samples> samples;
   std::vector<Digest> digests;
@@ -77,6 +78,7 @@ struct Process {
   std::deque<Collective> collectives;  ///< In the order of their ids.
   std::deque<Span> spans;              ///< Likewise.
   std::vector<StreamWait> stream_waits;
+  bool dropped = false;  ///< Some earlier collectives are no longer known.
   Progress progress;
   Nanos last_active = 0;
 
@@ -101,6 +103,7 @@ struct Job {
   std::map<int, Inspection> inspections;  ///< The latest, by pid.
   std::vector<std::string> notices;
   std::vector<std::string> gaps;
+  bool unsupported = false;
   std::optional<End> end;
   Nanos time = 0;  ///< The moment that these traces describe.
 

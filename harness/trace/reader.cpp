@@ -153,6 +153,7 @@ void Reader::read_activities(const File& file, Cursor& cursor) {
   Process& process = *cursor.process;
   if (first_whole > cursor.activities) {
     // What was open may have ended in the part that is lost, and must not look like a hang.
+    process.dropped = true;
     process.collectives.clear();
     process.spans.clear();
   }

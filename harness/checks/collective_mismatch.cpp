@@ -1,0 +1,188 @@
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <set>
+
+#include "harness/checks/checks.hpp"
+#include "harness/checks/sites.hpp"
+
+namespace ranksan::checks {
+namespace {
+
+using Over = Disagreement::Over;
+
+std::string_view difference(const trace::Signature& a, const trace::Signature& b) {
+  if (a.op != b.op) return "";
+  if (a.dtype != b.dtype) return "dtype";
+  if (a.reduction != b.reduction) return "reduction";
+  if (a.root != b.root) return "root";
+  return a.nccl != b.nccl ? "device" : "shape";
+}
+
+// Where the two sides are at one line, what differs is an argument. Elsewhere it is the order.
+std::string_view differing_argument(const Disagreement& disagreement, int one, int other) {
+  const Collective *a = disagreement.collective_of(one), *b = disagreement.collective_of(other);
+  if (a == nullptr || b == nullptr || a->has(trace::kInBackward) != b->has(trace::kInBackward)) return "";
+  return difference(a->signature, b->signature);
+}
+
+bool in_evaluation(const Process& process, const Collective& collective) {
+  const trace::Span* span = process.last_span(trace::SpanKind::kEvaluation, collective.issued);
+  return span != nullptr && (span->ended == 0 || span->ended >= collective.issued);
+}
+
+/// How far what `rank` did lies outside what `other` has done too. Greater is stranger.
+int strangeness(const Scene& scene, const Disagreement& disagreement, int rank, int other) {
+  const Collective* collective = disagreement.collective_of(rank);
+  if (collective == nullptr) return 0;
+  const auto& job = scene.job();
+  if (condition_on(job.stack(collective->site), job.stack(disagreement.site_of(other))) == Condition::kOnRank) return 3;
+  if (in_evaluation(scene[rank], *collective) && scene[other].last_span(trace::SpanKind::kEvaluation) == nullptr)
+    return 2;
+  const bool shared = std::ranges::any_of(scene[other].collectives,
+                                          [&](const Collective& theirs) { return theirs.site == collective->site; });
+  // A backward's first reduction is new to both, but it is not the stranger.
+  return shared || collective->site == 0 || collective->has(trace::kInBackward) ? 0 : 1;
+}
+
+std::vector<int> blame(const Scene& scene, const Disagreement& disagreement) {
+  const auto sides = disagreement.sides();
+  if (disagreement.over == Over::kMessage || sides.size() < 2) return {};
+  const std::size_t members = disagreement.over == Over::kMembers ? scene.size() : disagreement.group->ranks.size();
+  if (auto ranks = minority(sides, members); !ranks.empty() || sides.size() != 2) return ranks;
+  if (disagreement.over != Over::kCollective) return {};
+  const int first = strangeness(scene, disagreement, sides[0].front(), sides[1].front());
+  const int second = strangeness(scene, disagreement, sides[1].front(), sides[0].front());
+  return first == second ? std::vector<int>() : sides[first > second ? 0 : 1];
+}
+
+std::string contrast(const Disagreement& disagreement, std::string_view verb) {
+  constexpr std::size_t kMostSides = 3;
+  std::vector<std::string> parts;
+  auto sides = disagreement.sides();
+  sides.resize(std::min(sides.size(), kMostSides));
+  std::ranges::sort(sides);
+  for (const auto& side : sides) {
+    parts.push_back(fmt::format("{} {} {}", describe_ranks(side), verb, disagreement.what(side.front())));
+  }
+  return fmt::format("{}", fmt::join(parts, ", but "));
+}
+
+void word(Finding& finding, const Disagreement& disagreement) {
+  const auto sides = disagreement.sides();
+  const std::string& group = disagreement.group->name;
+  finding.help = "issue the same collectives in the same order on every rank of the group";
+  switch (disagreement.over) {
+    case Over::kHistory:
+      finding.message = fmt::format("the ranks of group \"{}\" disagreed on a collective before number {}", group,
+                                    disagreement.sequence);
+      finding.notes.emplace_back(
+          "that collective is older than what the trace keeps; the lines shown are the oldest kept");
+      return;
+    case Over::kSizes:
+      finding.message = fmt::format(
+          "in an all_to_all of group \"{}\", what one rank sends is not the size that another expects", group);
+      finding.help = "exchange the split sizes first, and size each output from what its sender says";
+      return;
+    case Over::kMembers:
+      finding.message = "the ranks disagree on which group they are creating: " + contrast(disagreement, "asked for");
+      finding.help = "call new_group on every rank and in the same order, also on ranks that are not members";
+      return;
+    case Over::kMessage:
+      finding.message = contrast(disagreement, "issued");
+      finding.help = "give every send one receive of the same shape and dtype";
+      return;
+    case Over::kCollective:
+      finding.message = contrast(disagreement, "issued");
+      if (const auto argument = differing_argument(disagreement, sides[0].front(), sides[1].front());
+          !argument.empty()) {
+        finding.message = fmt::format("the ranks disagree on a collective's {}: {}", argument, finding.message);
+        finding.help = argument == "shape" ? "pad the tensors to one shape on every rank, or gather them as objects"
+                                           : fmt::format("pass the same {} on every rank", argument);
+      }
+  }
+}
+
+// Drops the ranks that nothing in the set holds up, or (for `awaited_only`) that hold nobody up, until none is left to
+// drop.
+void keep_deadlocked(Waits& waits, bool awaited_only) {
+  for (std::size_t before = 0; before != waits.size();) {
+    before = waits.size();
+    std::set<int> present, awaited;
+    for (const auto& [rank, wait] : waits) {
+      present.insert(rank);
+      awaited.insert(wait.awaited.begin(), wait.awaited.end());
+    }
+    std::erase_if(waits, [&](const auto& entry) {
+      const auto& [rank, wait] = entry;
+      const auto is_present = [&](int other) { return present.contains(other); };
+      // Any one rank can satisfy a receive that names no sender.
+      const bool from_any =
+          wait.collective->signature.op == trace::Op::kRecv && wait.collective->signature.root == trace::kNoRank;
+      const bool held =
+          !wait.awaited.empty() && (from_any && !awaited_only ? std::ranges::all_of(wait.awaited, is_present)
+                                                              : std::ranges::any_of(wait.awaited, is_present));
+      return !held || (awaited_only && !awaited.contains(rank));
+    });
+  }
+}
+
+}  // namespace
+
+Finding explain_mismatch(const Scene& scene, const Disagreement& disagreement) {
+  Finding finding{Kind::kCollectiveMismatch};
+  word(finding, disagreement);
+  finding.ranks = blame(scene, disagreement);
+  show_sides(finding, scene, disagreement);
+  for (const auto& side : disagreement.sides()) {
+    for (const int rank : side) locate_caller(finding, scene, rank, disagreement.site_of(rank));
+  }
+  return finding;
+}
+
+std::optional<Finding> check_wait_cycle(const Scene& scene, const Waits& waits) {
+  Waits cycle = waits;
+  std::erase_if(cycle, [&](const auto& entry) {
+    const auto& [rank, wait] = entry;
+    const Process& process = scene[rank];
+    // Another thread of the rank could still break the cycle.
+    const bool threaded =
+        std::ranges::any_of(process.collectives, [](const auto& it) { return it.has(trace::kSideThread); });
+    const SharedGroup* group = scene.group_of(rank, *wait.collective);
+    const bool unpaired = wait.collective->signature.op == trace::Op::kSend && group != nullptr &&
+                          std::ranges::binary_search(group->open_receivers, wait.collective->signature.root);
+    return !wait.blocked || threaded || unpaired || scene.job().time - process.last_active < kSettleTime;
+  });
+  keep_deadlocked(cycle, false);
+  const Waits deadlocked = cycle;
+  keep_deadlocked(cycle, true);
+  if (cycle.empty()) return std::nullopt;
+
+  std::map<int, std::pair<trace::Op, const SharedGroup*>> keys;
+  std::vector<int> ranks;
+  for (const auto& [rank, wait] : cycle) {
+    keys[rank] = {wait.collective->signature.op, scene.group_of(rank, *wait.collective)};
+    ranks.push_back(rank);
+  }
+  const auto classes = classes_of(keys);
+  Finding finding{Kind::kCollectiveMismatch};
+  std::vector<std::string> parts;
+  for (const auto& alike : classes) {
+    const auto [op, group] = keys[alike.front()];
+    if (parts.size() < 3)
+      parts.push_back(fmt::format("{} in {} on group \"{}\"", describe_ranks(alike), trace::name(op), group->name));
+  }
+  finding.message = fmt::format("{} wait for each other in a cycle: {}", describe_ranks(ranks), fmt::join(parts, ", "));
+  finding.help =
+      trace::is_point_to_point(keys.begin()->second.first)
+          ? "post sends and receives together with batch_isend_irecv, or order them so that each has its partner"
+          : "use the groups in the same order on every rank";
+  finding.ranks = minority(classes, ranks.size());
+  locate_waiters(finding, scene, cycle);
+  for (const auto& [rank, wait] : cycle) locate_caller(finding, scene, rank, wait.collective->site);
+  finding.picture = draw(deadlocked);
+  finding.hangs = true;
+  return finding;
+}
+
+}  // namespace ranksan::checks

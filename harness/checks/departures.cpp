@@ -1,0 +1,63 @@
+#include "harness/checks/departures.hpp"
+
+namespace ranksan::checks {
+namespace {
+
+using trace::Exit;
+
+bool is_final(const Exit& exit) { return exit.how == Exit::kUncaught || exit.how == Exit::kSignal; }
+
+// Of several signs of one exit, the one that says most. A C++ exception is followed by its SIGABRT.
+int weight(const Exit& exit) {
+  return exit.how == Exit::kUncaught ? 3 : exit.how == Exit::kSignal ? 2 : exit.how == Exit::kHandled ? 1 : 0;
+}
+
+}  // namespace
+
+std::optional<Departure> departure(const Scene& scene, int rank, const SharedGroup& group) {
+  if (!scene.has(rank) || !scene.complete()) return std::nullopt;
+  const Process& process = scene[rank];
+  if (const auto created = group.created.find(rank); created != group.created.end()) {
+    for (const trace::GroupDestroyed& destroyed : process.destroyed_groups) {
+      // Destroying the default group takes the others with it.
+      const auto owner = process.groups.find(destroyed.id);
+      const bool all =
+          owner != process.groups.end() && owner->second.name == "0" && destroyed.time > created->second->time;
+      if (all || destroyed.id == created->second->id) return Departure{destroyed.time, destroyed.site, true};
+    }
+  }
+  // Another exit handler may still issue a collective, so a finished rank gets a moment.
+  const trace::Gone* gone = scene.gone(rank);
+  if (process.finish && process.finish->time >= process.last_active &&
+      (gone != nullptr || scene.job().time - process.finish->time >= 5 * trace::kSecond)) {
+    return Departure{process.finish->time};
+  }
+  if (gone != nullptr) return Departure{gone->time};
+  return std::nullopt;
+}
+
+const Exit* last_words(const Scene& scene, int rank) {
+  const Process& process = scene[rank];
+  Nanos last_success = 0;
+  for (const Collective& collective : process.collectives) {
+    if (collective.completed()) last_success = collective.issued;
+  }
+  const auto collectives_before = [&](const Exit& exit) {
+    return std::ranges::upper_bound(process.collectives, exit.time, {}, &Collective::issued);
+  };
+
+  const Exit* best = nullptr;
+  for (const Exit& exit : process.exits) {
+    const bool trained_on =
+        exit.progress.forwards != process.progress.forwards || exit.progress.backwards != process.progress.backwards;
+    if (!is_final(exit) && (trained_on || exit.time < last_success)) continue;
+    // What follows a collective in the cleanup code is that collective's failure, not the cause.
+    if (best != nullptr && collectives_before(exit) != collectives_before(*best)) break;
+    if (best == nullptr || weight(exit) > weight(*best) || (exit.how == Exit::kHandled && best->how == exit.how)) {
+      best = &exit;
+    }
+  }
+  return best;
+}
+
+}  // namespace ranksan::checks

@@ -1,0 +1,22 @@
+// Whether, when and why a rank left the job.
+#pragma once
+
+#include <optional>
+
+#include "harness/checks/scene.hpp"
+
+namespace ranksan::checks {
+
+struct Departure {
+  Nanos time = 0;
+  trace::SiteId site = 0;
+  bool destroyed = false;  ///< It destroyed the group first.
+};
+
+/// Set once the rank can issue nothing more in the group.
+std::optional<Departure> departure(const Scene& scene, int rank, const SharedGroup& group);
+
+/// The first exception, exit call or signal after which the rank got no further. Null if there is none.
+const trace::Exit* last_words(const Scene& scene, int rank);
+
+}  // namespace ranksan::checks

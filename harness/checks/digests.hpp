@@ -1,0 +1,18 @@
+// The parameters of a model's replicas, at the moments when they can be compared.
+#pragma once
+
+#include <vector>
+
+#include "harness/checks/scene.hpp"
+
+namespace ranksan::checks {
+
+/// By rank, with at least two.
+using Comparison = std::map<int, const trace::Digest*>;
+
+/// In the order of training. The closing digests, if there are any, come last.
+std::vector<Comparison> comparisons(const Scene& scene, const Replicas& replicas);
+/// The ranks with equal parameters, largest class first.
+std::vector<std::vector<int>> equal_replicas(const Comparison& comparison);
+
+}  // namespace ranksan::checks

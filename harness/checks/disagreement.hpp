@@ -1,0 +1,47 @@
+// The first point at which the ranks of a group provably part.
+#pragma once
+
+#include <map>
+#include <optional>
+
+#include "harness/checks/departures.hpp"
+#include "harness/checks/finding.hpp"
+#include "harness/checks/scene.hpp"
+
+namespace ranksan::checks {
+
+struct Disagreement {
+  enum class Over {
+    kCollective,  ///< They issued different ones, or some left without issuing it.
+    kSizes,       ///< What one sends in an all-to-all is not what another expects.
+    kMessage,     ///< A send and its receive.
+    kMembers,     ///< They created the group with different ranks.
+    kHistory,     ///< Something that is no longer in the trace.
+  };
+
+  Over over = Over::kCollective;
+  const SharedGroup* group = nullptr;
+  std::uint64_t sequence = 0;
+  std::map<int, const Collective*> issued;
+  std::map<int, Departure> left;
+  std::map<int, const trace::Group*> created;  ///< For kMembers.
+  Nanos time = 0;                              ///< When it became a fact.
+
+  /// The ranks that did alike, largest class first.
+  std::vector<std::vector<int>> sides() const;
+  /// Null for a rank that left.
+  const Collective* collective_of(int rank) const;
+  trace::SiteId site_of(int rank) const;
+  /// As in "all_reduce float32[161] SUM", or "nothing more".
+  std::string what(int rank) const;
+};
+
+std::optional<Disagreement> first_disagreement(const Scene& scene);
+
+/// Whether some collective that is still pending can never match.
+bool has_pending_conflict(const Scene& scene);
+
+/// Gives a finding what any disagreement has: each side's lines, the picture, and whether the job hangs.
+void show_sides(Finding& finding, const Scene& scene, const Disagreement& disagreement);
+
+}  // namespace ranksan::checks

@@ -1,0 +1,161 @@
+#include "harness/checks/judge.hpp"
+
+#include <fmt/format.h>
+
+#include "harness/checks/checks.hpp"
+#include "harness/checks/measures.hpp"
+#include "harness/checks/sites.hpp"
+
+namespace ranksan::checks {
+namespace {
+
+constexpr std::size_t kMostRanksInspected = 8;
+
+bool ended_as(const trace::Job& job, const char* how) { return job.end && job.end->how == how; }
+
+std::optional<Finding> check_waits(const Scene& scene, std::optional<Waiting>& waiting) {
+  const trace::Job& job = scene.job();
+  const auto settled = [&](int rank) { return job.time - scene[rank].last_active >= kSettleTime; };
+  if (!scene.complete() || ended_as(job, trace::End::kExited) || std::ranges::none_of(scene.ranks(), settled))
+    return std::nullopt;
+  const Waits waits = find_waits(scene);
+  if (auto cycle = check_wait_cycle(scene, waits)) return cycle;
+  const auto stall = find_stall(scene, waits);
+  if (!stall) return std::nullopt;
+
+  waiting = Waiting{stall->duration, explain_stall(scene, *stall)};
+  for (const int rank : stall->stalled.empty() ? std::vector{stall->waits.begin()->first} : stall->stalled) {
+    if (scene.has(rank) && waiting->pids.size() < kMostRanksInspected) waiting->pids.push_back(scene[rank].start.pid);
+  }
+  const bool overdue = job.launch.stall_timeout > 0 && stall->duration >= job.launch.stall_timeout;
+  return overdue ? std::optional(waiting->draft) : std::nullopt;
+}
+
+// A mismatch crashes ranks and a death strands them, so of all that went wrong only the first is a finding.
+std::optional<Finding> first_cause(const Scene& scene, const Disagreement* disagreement,
+                                   std::optional<Waiting>& waiting) {
+  if (auto finding = check_duplicate_device(scene)) return finding;
+  if (const auto death = first_death(scene, disagreement)) {
+    const trace::Job& job = scene.job();
+    // Ctrl-C reaches the ranks as soon as it reaches the supervisor.
+    const trace::Gone* gone = scene.gone(death->rank);
+    const Nanos time = death->exit != nullptr ? death->exit->time : gone != nullptr ? gone->time : job.time;
+    if (job.unsupported || (ended_as(job, trace::End::kInterrupted) && job.time - time < kSettleTime))
+      return std::nullopt;
+    if (death->timed_out == nullptr || !scene.complete()) return explain_death(scene, *death, disagreement);
+    Finding finding = explain_stall(scene, stall_before(scene, *death));
+    finding.notes.push_back(fmt::format("rank {} gave up waiting: {}", death->rank, death->exit->text));
+    finding.hangs = is_stuck(scene, scene.ranks());
+    return finding;
+  }
+  if (disagreement == nullptr) return check_waits(scene, waiting);
+  if (auto finding = check_uneven_batches(scene, *disagreement)) return finding;
+  if (auto finding = check_early_leaver(scene, *disagreement)) return finding;
+  return explain_mismatch(scene, *disagreement);
+}
+
+std::vector<Finding> judge_world(const Scene& scene, std::optional<Waiting>& waiting) {
+  const auto disagreement = first_disagreement(scene);
+  std::vector<Finding> findings;
+  const auto add = [&](std::optional<Finding> finding) {
+    if (finding) findings.push_back(std::move(*finding));
+  };
+  add(first_cause(scene, disagreement ? &*disagreement : nullptr, waiting));
+  // A mismatch that completed lets the job go on, and it may yet hang for another reason.
+  if (disagreement && !findings.empty() && findings.front().kind == Kind::kCollectiveMismatch &&
+      std::ranges::all_of(disagreement->issued, [](const auto& it) { return it.second->completed(); }) &&
+      !disagreement->issued.empty()) {
+    findings.front().hangs = check_waits(scene, waiting).has_value() || has_pending_conflict(scene);
+  }
+  add(check_stray_context(scene));
+  add(check_duplicate_shards(scene));
+  // Reductions that do not match make the replicas differ.
+  if (!disagreement || findings.empty() || findings.front().kind != Kind::kCollectiveMismatch)
+    add(check_replica_divergence(scene));
+  add(check_stream_mismatch(scene));
+  add(check_repeated_epoch_order(scene));
+  return findings;
+}
+
+Finding failed_job(const trace::Job& job, const std::vector<trace::World>& worlds) {
+  Finding finding{Kind::kJobFailed, fmt::format("the job exited with status {}", job.end->status)};
+  finding.help = "read the job's output: no rank was seen to fail";
+  // Before it joins a group, a process is not yet a rank.
+  for (const Process& process : job.processes) {
+    const auto exit = std::ranges::find_if(process.exits, [](const trace::Exit& it) {
+      return it.how == trace::Exit::kUncaught || it.how == trace::Exit::kSignal;
+    });
+    if (!worlds.empty() || exit == process.exits.end()) continue;
+    if (finding.locations.empty()) finding.message += ": " + exit->text;
+    finding.help = "mend this error: it came before any process group was made";
+    locate(finding, std::max(process.start.rank, 0), job.stack(exit->site), "failed here");
+  }
+  return finding;
+}
+
+}  // namespace
+
+Judgement judge(const trace::Job& job) {
+  Judgement judgement;
+  auto& findings = judgement.findings;
+  const auto worlds = job.worlds();
+  for (std::size_t index = 0; index < worlds.size(); ++index) {
+    for (Finding& finding : judge_world(Scene(job, worlds[index]), judgement.waiting)) {
+      finding.world = static_cast<int>(index);
+      // A restart runs into the same bug again.
+      const auto same = std::ranges::find_if(
+          findings, [&](const Finding& it) { return it.kind == finding.kind && it.message == finding.message; });
+      if (same == findings.end()) {
+        findings.push_back(std::move(finding));
+      } else {
+        same->hangs = same->hangs || finding.hangs;
+      }
+    }
+  }
+  const bool explained =
+      std::ranges::any_of(findings, [](const Finding& it) { return it.kind <= Kind::kDuplicateDevice; });
+  if (ended_as(job, trace::End::kExited) && job.end->status != 0 && !explained && !job.unsupported) {
+    findings.push_back(failed_job(job, worlds));
+  }
+  std::ranges::stable_sort(findings, {}, &Finding::severity);
+  return judgement;
+}
+
+Evidence weigh_evidence(const trace::Job& job) {
+  Evidence evidence{job.gaps};
+  auto& gaps = evidence.gaps;
+  if (!job.end) gaps.emplace_back("the trace does not show the job's end");
+  if (ended_as(job, trace::End::kInterrupted)) gaps.emplace_back("the job was interrupted");
+
+  const auto worlds = job.worlds();
+  int ranks = 1;
+  for (const trace::World& world : worlds) {
+    const Scene scene(job, world);
+    std::vector<int> missing;
+    for (int rank = 0; rank < scene.size(); ++rank) {
+      if (!scene.has(rank)) missing.push_back(rank);
+    }
+    if (!missing.empty()) gaps.push_back(fmt::format("{} of {} left no trace", describe_ranks(missing), scene.size()));
+    for (const int rank : scene.ranks()) {
+      if (std::ranges::any_of(scene[rank].groups, [](const auto& it) { return it.second.ranks.empty(); })) {
+        gaps.push_back(fmt::format("rank {} used a group whose members are not known, so it was not checked", rank));
+        break;
+      }
+    }
+    if (&world == &worlds.back()) evidence.measures = measure(scene);
+    ranks = scene.size();
+  }
+  // One process that trains alone is a job too, such as the good end of a search over the number of ranks.
+  const bool trained_alone = job.processes.size() == 1 && job.processes.front().progress.backwards > 0 &&
+                             job.processes.front().start.world_size <= 1;
+  if (worlds.empty() && !trained_alone && job.gaps.empty()) {
+    gaps.emplace_back(
+        job.processes.empty()
+            ? "the probe saw no PyTorch training: the command may run none, or may drop LD_PRELOAD and PYTHONPATH"
+            : "no process of the job used a c10d process group");
+  }
+  evidence.coverage = coverage(evidence.measures, worlds.empty() && !trained_alone ? 0 : ranks);
+  return evidence;
+}
+
+}  // namespace ranksan::checks

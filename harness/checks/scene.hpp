@@ -1,0 +1,101 @@
+// One world of a job, with its groups and models lined up across the ranks.
+#pragma once
+
+#include <algorithm>
+#include <map>
+#include <optional>
+#include <string>
+#include <tuple>
+#include <vector>
+
+#include "harness/trace/job.hpp"
+
+namespace ranksan::checks {
+
+using trace::Collective;
+using trace::Nanos;
+using trace::Process;
+
+/// The collectives that one rank issued in one order, as far as they are still known.
+class Queue {
+ public:
+  void add(const Collective& collective);
+  /// Null if it has not been issued, or is no longer known.
+  const Collective* at(std::uint64_t sequence) const;
+  std::uint64_t begin() const { return first_; }
+  std::uint64_t end() const { return first_ + collectives_.size(); }
+
+ private:
+  std::uint64_t first_ = 0;
+  std::vector<const Collective*> collectives_;
+};
+
+struct SharedGroup {
+  struct Channel {
+    Queue sends;
+    Queue receives;
+  };
+
+  std::string name;                                       ///< As the user would say it.
+  std::vector<int> ranks;                                 ///< Sorted.
+  std::map<int, const trace::Group*> created;             ///< By rank.
+  std::map<int, Queue> queues;                            ///< By rank, with every member.
+  std::map<std::tuple<int, int, int>, Channel> channels;  ///< By sender, receiver and tag.
+  std::vector<int> open_receivers;  ///< They take from any rank, so their messages have no known pairs.
+};
+
+/// The copies of one data-parallel model, by rank.
+using Replicas = std::map<int, const trace::Model*>;
+
+class Scene {
+ public:
+  Scene(const trace::Job& job, trace::World world);
+
+  const trace::Job& job() const { return job_; }
+  int size() const { return world_.size(); }
+  /// The ranks that left a trace.
+  const std::vector<int>& ranks() const { return ranks_; }
+  bool has(int rank) const { return rank >= 0 && rank < size() && world_.ranks[rank] != nullptr; }
+  const Process& operator[](int rank) const { return *world_.ranks[rank]; }
+
+  const std::deque<SharedGroup>& groups() const { return groups_; }
+  /// Null for a group whose members are not known.
+  const SharedGroup* group_of(int rank, const Collective& collective) const;
+  const std::vector<Replicas>& models() const { return models_; }
+
+  /// Null while the rank's process lives.
+  const trace::Gone* gone(int rank) const;
+  /// Whether no rank of this world will record anything more.
+  bool over() const;
+  /// Whether it means anything that an event is not in the trace.
+  bool complete() const { return job_.gaps.empty(); }
+
+ private:
+  void line_up_groups();
+  void line_up_models();
+
+  const trace::Job& job_;
+  trace::World world_;
+  std::vector<int> ranks_;
+  std::deque<SharedGroup> groups_;
+  std::vector<std::map<std::uint32_t, SharedGroup*>> by_local_id_;
+  std::vector<Replicas> models_;
+};
+
+/// Ranks sorted into classes by a key. The largest class comes first.
+template <typename Key>
+std::vector<std::vector<int>> classes_of(const std::map<int, Key>& keys) {
+  std::map<Key, std::vector<int>> by_key;
+  for (const auto& [rank, key] : keys) by_key[key].push_back(rank);
+  std::vector<std::vector<int>> classes;
+  for (auto& [key, ranks] : by_key) classes.push_back(std::move(ranks));
+  std::sort(classes.begin(), classes.end(), [](const auto& a, const auto& b) {
+    return std::pair(b.size(), a.front()) < std::pair(a.size(), b.front());
+  });
+  return classes;
+}
+
+/// The ranks outside the first class, if it has more than half of all `members`. Otherwise none.
+std::vector<int> minority(const std::vector<std::vector<int>>& classes, std::size_t members);
+
+}  // namespace ranksan::checks

@@ -1,0 +1,31 @@
+// What a call site says: the user's line, and the loops and branches around it.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "harness/checks/finding.hpp"
+#include "harness/checks/scene.hpp"
+
+namespace ranksan::checks {
+
+/// Adds a location, or adds the rank to an equal one. Does nothing once the finding has its eight.
+void locate(Finding& finding, const Scene& scene, int rank, trace::SiteId site, std::string action);
+void locate(Finding& finding, int rank, const trace::Stack& stack, std::string action);
+/// The same for the user's next frame out, unless that only starts the program.
+void locate_caller(Finding& finding, const Scene& scene, int rank, trace::SiteId site);
+/// Where the loader, and its sampler, of a pass were built.
+void locate_loader(Finding& finding, const Scene& scene, int rank, std::uint32_t pass);
+void locate_model(Finding& finding, const Scene& scene, int rank, const trace::Model& model);
+
+/// As in "train.py:42", or empty.
+std::string user_line(const trace::Stack& stack);
+
+/// Whether `site` lies in the innermost loop around `step`. Empty if no such loop is known.
+std::optional<bool> in_loop_of(const trace::Stack& site, const trace::Stack& step);
+
+enum class Condition { kNone, kSome, kOnRank };
+/// The strongest condition in the user's code that `site` is under and `other` is not.
+Condition condition_on(const trace::Stack& site, const trace::Stack& other);
+
+}  // namespace ranksan::checks

@@ -1,0 +1,143 @@
+// rank-stalled and collective-stalled: the two faults that only time can show.
+#include <fmt/format.h>
+
+#include <set>
+
+#include "harness/checks/checks.hpp"
+#include "harness/checks/sites.hpp"
+
+namespace ranksan::checks {
+namespace {
+
+constexpr std::size_t kMostRanksWithThreads = 8;
+
+const trace::Inspection* inspection_of(const Scene& scene, int rank) {
+  if (!scene.has(rank)) return nullptr;
+  const auto found = scene.job().inspections.find(scene[rank].start.pid);
+  const bool current = found != scene.job().inspections.end() && found->second.time >= scene[rank].last_active;
+  return current ? &found->second : nullptr;
+}
+
+std::string state_of(const Scene& scene, int rank) {
+  constexpr double kBusyShare = 0.1, kBusyBytesPerSecond = 64 << 10;
+  if (!scene.has(rank)) return "not started";
+  const trace::Inspection* inspection = inspection_of(scene, rank);
+  if (inspection == nullptr) return "silent";
+  if (inspection->io_bytes_per_second >= kBusyBytesPerSecond) return "still doing I/O";
+  return inspection->cpu_share >= kBusyShare ? "still computing" : "idle";
+}
+
+void show_threads(Finding& finding, const Scene& scene, int rank, bool with_locations) {
+  const trace::Inspection* inspection = inspection_of(scene, rank);
+  if (inspection == nullptr || finding.threads.size() == kMostRanksWithThreads) return;
+  finding.threads.push_back({rank, inspection->pid, inspection->threads});
+  for (const std::string& missing : inspection->missing) {
+    if (std::ranges::find(finding.notes, missing) == finding.notes.end()) finding.notes.push_back(missing);
+  }
+  for (const trace::Thread& thread : inspection->threads) {
+    const trace::Stack& stack = thread.python.empty() ? thread.native : thread.python;
+    if (!with_locations || user_line(stack).empty()) continue;
+    locate(finding, rank, stack,
+           thread.pid != inspection->pid ? "has a worker process here"
+           : thread.tid == thread.pid    ? "is here"
+                                         : "has another thread here");
+  }
+}
+
+void locate_open_span(Finding& finding, const Scene& scene, int rank) {
+  const auto& spans = scene[rank].spans;
+  if (spans.empty()) return;
+  const trace::Span& span = spans.back();
+  const bool has_stack =
+      std::ranges::any_of(finding.locations, [&](const Location& it) { return it.ranks.front() == rank; });
+  if (!has_stack) {
+    locate(finding, scene, rank, span.site,
+           fmt::format("{} a {}", span.ended == 0 ? "is in" : "last finished", trace::name(span.kind)));
+  }
+  if (span.ended == 0 && span.kind == trace::SpanKind::kFetch) {
+    locate_loader(finding, scene, rank, static_cast<std::uint32_t>(span.subject));
+    finding.help = "the loader gives no batch: look at its workers, and for a lock that was held when they were forked";
+  }
+}
+
+}  // namespace
+
+std::optional<Stall> find_stall(const Scene& scene, const Waits& waits) {
+  const Nanos now = scene.job().time;
+  // Each rank that is waited for has been stalling since it, and its first waiter, last moved.
+  std::map<int, Nanos> since;
+  for (const auto& [rank, wait] : waits) {
+    const Nanos began = wait.blocked ? wait.collective->issued : scene[rank].last_active;
+    for (const int awaited : wait.awaited) {
+      if (waits.contains(awaited)) continue;
+      const Nanos start = std::max(began, scene.has(awaited) ? scene[awaited].last_active : 0);
+      const auto [entry, added] = since.try_emplace(awaited, start);
+      entry->second = std::min(entry->second, start);
+    }
+  }
+  if (waits.empty()) return std::nullopt;
+  Stall stall{waits};
+  if (since.empty()) {
+    Nanos latest = 0;
+    for (const auto& [rank, wait] : waits) latest = std::max(latest, scene[rank].last_active);
+    stall.duration = now - latest;
+    return stall;
+  }
+  for (const auto& [rank, start] : since) stall.duration = std::max(stall.duration, now - start);
+  for (const auto& [rank, start] : since) {
+    if (2 * (now - start) >= stall.duration) stall.stalled.push_back(rank);
+  }
+  return stall;
+}
+
+Stall stall_before(const Scene& scene, const Death& death) {
+  const Collective& collective = *death.timed_out;
+  Stall stall{.stalled = awaited_by(scene, death.rank, collective)};
+  stall.waits[death.rank] = {&collective, stall.stalled, true};
+  stall.duration = (collective.failed ? collective.ended : death.exit->time) - collective.issued;
+  return stall;
+}
+
+Finding explain_stall(const Scene& scene, const Stall& stall) {
+  std::vector<int> waiters;
+  for (const auto& [rank, wait] : stall.waits) waiters.push_back(rank);
+  const std::string what = trace::describe(stall.waits.begin()->second.collective->signature);
+  const Nanos seconds = stall.duration / trace::kSecond;
+  WaitGraph graph = draw(stall.waits);
+  Finding finding{stall.stalled.empty() ? Kind::kCollectiveStalled : Kind::kRankStalled};
+  finding.hangs = true;
+
+  if (stall.stalled.empty()) {
+    const bool all_arrived = std::ranges::all_of(stall.waits, [](const auto& it) { return it.second.awaited.empty(); });
+    if (!all_arrived && std::ranges::none_of(stall.waits, [](const auto& it) { return it.second.awaited.empty(); })) {
+      // A cycle that another thread might have broken, and has not.
+      finding.kind = Kind::kCollectiveMismatch;
+      finding.message = fmt::format("{} have waited for each other for {} s", describe_ranks(waiters), seconds);
+      finding.help = "issue collectives and messages in the same order on every rank";
+    } else {
+      finding.message = fmt::format("every rank issued {}, and it has not completed in {} s", what, seconds);
+      finding.help = "the code agrees on every rank: suspect the network, a GPU, or a stopped process";
+    }
+  } else {
+    const std::string state = state_of(scene, stall.stalled.front());
+    finding.ranks = stall.stalled;
+    finding.message = fmt::format("{} made no progress for {} s ({}), with {} waiting in {}",
+                                  describe_ranks(stall.stalled), seconds, state, describe_ranks(waiters), what);
+    finding.help =
+        state.starts_with("still")
+            ? "if this work is meant to take so long, raise --stall-timeout; if not, look for an endless loop"
+        : state == "not started" ? "check that the launcher starts as many ranks as the world size says"
+                                 : "find what the rank waits for: a lock, a worker, a file or a service";
+    for (const int rank : stall.stalled) {
+      graph.states[rank] = state_of(scene, rank);
+      show_threads(finding, scene, rank, true);
+      if (scene.has(rank)) locate_open_span(finding, scene, rank);
+    }
+  }
+  locate_waiters(finding, scene, stall.waits);
+  if (stall.stalled.empty()) show_threads(finding, scene, waiters.front(), false);
+  finding.picture = std::move(graph);
+  return finding;
+}
+
+}  // namespace ranksan::checks

@@ -1,0 +1,196 @@
+// At a disagreement, a rank that is between steps always seems a step behind one that went on. So
+// the counts alone cannot tell a short epoch from an extra collective. The loaders, and the place of
+// the collective in the source, can.
+#include <fmt/format.h>
+
+#include "harness/checks/checks.hpp"
+#include "harness/checks/sites.hpp"
+
+namespace ranksan::checks {
+namespace {
+
+using trace::Progress;
+using trace::Span;
+using trace::SpanKind;
+
+/// Where a rank stood when the ranks parted.
+struct Standing {
+  int rank = 0;
+  const Process* process = nullptr;
+  const Collective* collective = nullptr;  ///< Null if it left.
+  Nanos time = 0;
+  Progress progress;
+  std::uint32_t recent_forwards = 0;  ///< Since the ranks last met at one line, so that an earlier join does not count.
+  std::uint32_t recent_backwards = 0;
+  std::size_t epochs = 0;  ///< The passes that it has trained on.
+
+  const trace::PassTrained* epoch(std::size_t number) const {
+    return number == 0 ? nullptr : &process->trained[number - 1];
+  }
+  const trace::PassExhausted* end_of(std::size_t number) const {
+    const auto found = number == 0 ? process->exhausted.end() : process->exhausted.find(epoch(number)->pass);
+    return found == process->exhausted.end() ? nullptr : &found->second;
+  }
+  const Span* last_step() const {
+    const Span* backward = process->last_span(SpanKind::kBackward, time);
+    return backward != nullptr ? backward : process->last_span(SpanKind::kForward, time);
+  }
+  /// In an epoch, or with zero in the whole run.
+  std::uint32_t steps_in(std::size_t number) const {
+    const std::uint32_t end =
+        number == 0 || number == epochs ? progress.backwards : epoch(number + 1)->progress.backwards - 1;
+    return number == 0 ? end : end + 1 - epoch(number)->progress.backwards;
+  }
+};
+
+std::optional<std::uint64_t> last_meeting(const Disagreement& disagreement) {
+  if (disagreement.over != Disagreement::Over::kCollective) return std::nullopt;
+  for (std::uint64_t sequence = disagreement.sequence; sequence-- > 0;) {
+    std::map<int, trace::SiteId> sites;
+    for (const auto& [rank, queue] : disagreement.group->queues) {
+      if (const Collective* collective = queue.at(sequence)) sites[rank] = collective->site;
+    }
+    if (sites.size() < 2) break;
+    if (classes_of(sites).size() == 1) return sequence;
+  }
+  return std::nullopt;
+}
+
+std::vector<Standing> standings(const Scene& scene, const Disagreement& disagreement) {
+  const auto meeting = last_meeting(disagreement);
+  std::vector<Standing> result;
+  for (const auto& side : disagreement.sides()) {
+    for (const int rank : side) {
+      Standing& it = result.emplace_back(Standing{rank, &scene[rank], disagreement.collective_of(rank)});
+      it.time = it.collective != nullptr ? it.collective->issued : disagreement.left.at(rank).time;
+      it.progress = it.collective != nullptr ? it.collective->progress : it.process->progress;
+      const Collective* met = meeting ? disagreement.group->queues.at(rank).at(*meeting) : nullptr;
+      it.recent_forwards = it.progress.forwards - (met != nullptr ? met->progress.forwards : 0);
+      it.recent_backwards = it.progress.backwards - (met != nullptr ? met->progress.backwards : 0);
+      it.epochs = std::ranges::count_if(it.process->trained, [&](const trace::PassTrained& trained) {
+        return trained.progress.backwards <= it.progress.backwards;
+      });
+    }
+  }
+  return result;
+}
+
+/// A forward of `rank`'s that no backward followed, where `other` did run one.
+const Span* abandoned_step(const Standing& rank, const Standing& other, bool including_last) {
+  const auto outcomes = [](const Standing& of) {
+    std::map<std::uint32_t, std::pair<const Span*, bool>> followed;
+    for (const Span& span : of.process->spans) {
+      if (span.began > of.time) break;
+      if (span.kind == SpanKind::kForward) followed[span.progress.forwards] = {&span, false};
+      if (span.kind == SpanKind::kBackward && !followed.empty()) followed.rbegin()->second.second = true;
+    }
+    return followed;
+  };
+  const auto theirs = outcomes(other);
+  for (const auto& [index, outcome] : outcomes(rank)) {
+    const auto twin = theirs.find(index);
+    if (outcome.second || twin == theirs.end() || (index == rank.progress.forwards && !including_last)) continue;
+    if (twin->second.second && twin->second.first->site == outcome.first->site) return outcome.first;
+  }
+  return nullptr;
+}
+
+bool had_issued_from(const Standing& rank, trace::SiteId site) {
+  return std::ranges::any_of(rank.process->collectives, [&](const Collective& earlier) {
+    return earlier.site == site && earlier.issued < rank.time;
+  });
+}
+
+bool ran_out_first(const Standing& rank, const Standing& other) {
+  if (rank.epochs < other.epochs) return false;
+  const trace::PassExhausted *own = rank.end_of(other.epochs), *theirs = other.end_of(other.epochs);
+  if (own == nullptr) return false;
+  if (theirs != nullptr) return theirs->batches > own->batches && other.steps_in(other.epochs) > own->batches;
+  return other.progress.pass == other.epoch(other.epochs)->pass && other.progress.batches > own->batches;
+}
+
+bool left_loop(const Scene& scene, const Standing& rank, const Standing& other) {
+  if (ran_out_first(rank, other)) return true;
+  if (rank.recent_forwards >= other.recent_forwards && rank.recent_backwards >= other.recent_backwards) return false;
+  // Both have finished the epoch, and the other has simply begun the next.
+  const trace::PassTrained* epoch = other.epoch(other.epochs);
+  const bool other_moved_on =
+      rank.epochs > 0 && (other.epochs > rank.epochs || epoch == nullptr || other.progress.pass != epoch->pass);
+  const Span* step = rank.last_step() != nullptr ? rank.last_step() : other.last_step();
+  if (rank.collective == nullptr) return rank.last_step() != nullptr || !rank.process->models.empty();
+  if (step == nullptr) return false;
+
+  const trace::Stack& site = scene.job().stack(rank.collective->site);
+  const trace::Stack& step_site = scene.job().stack(step->site);
+  const auto in_loop = in_loop_of(site, step_site);
+  const Condition condition = condition_on(site, step_site);
+  if (in_loop == true || condition == Condition::kOnRank || rank.collective->has(trace::kInBackward)) return false;
+  if (other_moved_on && other.epochs >= rank.epochs && rank.steps_in(rank.epochs) == other.steps_in(rank.epochs))
+    return false;
+  if (rank.end_of(rank.epochs) != nullptr && !other_moved_on) return true;
+  // Had the other left the loop too, it would have met an unconditional collective there.
+  return in_loop == false && (condition == Condition::kNone || had_issued_from(other, rank.collective->site));
+}
+
+std::string steps(std::uint32_t count) { return fmt::format("{} training step{}", count, count == 1 ? "" : "s"); }
+
+std::string headline(const Standing& rank, const Standing& other, const std::vector<int>& behind,
+                     const std::vector<int>& ahead, const Span* abandoned) {
+  if (abandoned != nullptr) {
+    return fmt::format("{} abandoned step {} after its forward, while {} ran the backward", describe_ranks(behind),
+                       abandoned->progress.backwards + 1, describe_ranks(ahead));
+  }
+  const std::size_t epoch = other.epochs <= rank.epochs ? other.epochs : 0;
+  const std::uint32_t own = rank.steps_in(epoch);
+  return fmt::format("{} ran {}{}, while {} went on to step {}", describe_ranks(behind), steps(own),
+                     epoch != 0 ? " in this epoch" : "", describe_ranks(ahead),
+                     std::max(other.steps_in(epoch), own + 1));
+}
+
+}  // namespace
+
+std::optional<Finding> check_uneven_batches(const Scene& scene, const Disagreement& disagreement) {
+  if (disagreement.over != Disagreement::Over::kCollective && disagreement.over != Disagreement::Over::kMessage) {
+    return std::nullopt;
+  }
+  const auto all = standings(scene, disagreement);
+  std::map<int, std::tuple<std::uint32_t, std::uint32_t, std::size_t>> keys;
+  for (const Standing& it : all) keys[it.rank] = {it.recent_backwards, it.recent_forwards, it.epochs};
+  // One rank speaks for those that stand where it does.
+  const auto classes = classes_of(keys);
+  const auto speaker = [&](const std::vector<int>& ranks) -> const Standing& {
+    return *std::ranges::find(all, ranks.front(), &Standing::rank);
+  };
+
+  for (const auto& behind : classes) {
+    for (const auto& ahead : classes) {
+      if (&behind == &ahead) continue;
+      const Standing &rank = speaker(behind), &other = speaker(ahead);
+      const bool left = left_loop(scene, rank, other);
+      const Span* abandoned = abandoned_step(rank, other, left);
+      if (!left && abandoned == nullptr) continue;
+
+      Finding finding{Kind::kUnevenBatches, headline(rank, other, behind, ahead, abandoned)};
+      finding.ranks = minority(classes, disagreement.group->ranks.size());
+      if (finding.ranks.empty() && classes.size() == 2) finding.ranks = behind;
+      finding.help = abandoned != nullptr ? "skip a step on every rank or on none: agree on it with an all_reduce first"
+                                          : "give every rank the same number of batches, or train inside model.join()";
+      if (abandoned != nullptr) {
+        for (const int each : behind)
+          locate(finding, scene, each, abandoned->site, "ran a forward that no backward followed");
+      }
+      show_sides(finding, scene, disagreement);
+      if (const Span* step = other.last_step(); step != nullptr && step->ended != 0 &&
+                                                (other.collective == nullptr || other.collective->site != step->site)) {
+        for (const int each : ahead) locate(finding, scene, each, step->site, "trains on");
+      }
+      for (const Standing& it : all) {
+        if (abandoned == nullptr && it.epochs > 0) locate_loader(finding, scene, it.rank, it.epoch(it.epochs)->pass);
+      }
+      return finding;
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace ranksan::checks

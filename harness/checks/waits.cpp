@@ -1,0 +1,150 @@
+#include "harness/checks/waits.hpp"
+
+#include "harness/checks/sites.hpp"
+
+namespace ranksan::checks {
+namespace {
+
+using trace::Op;
+using trace::SpanKind;
+
+const trace::Span* open_span(const Process& process, SpanKind kind) {
+  const trace::Span* span = process.last_span(kind);
+  return span != nullptr && span->ended == 0 ? span : nullptr;
+}
+
+// dist.send and dist.recv are isend and irecv with a wait, which on NCCL holds up the stream.
+bool holds_stream(const Scene& scene, const Collective& collective) {
+  return collective.has(trace::kBlocking) ||
+         std::ranges::any_of(scene.job().stack(collective.site), [](const trace::Frame& frame) {
+           return (frame.function == "send" || frame.function == "recv") && frame.file.ends_with("distributed_c10d.py");
+         });
+}
+
+bool share_stream(const Collective& a, const Collective& b) {
+  const bool messages = trace::is_point_to_point(a.signature.op);
+  return a.group == b.group && messages == trace::is_point_to_point(b.signature.op) &&
+         (!messages || a.signature.root == b.signature.root);
+}
+
+// An NCCL collective that is queued behind an incomplete one has not reached the other ranks.
+bool is_posted(const Scene& scene, int rank, const Queue& queue, std::uint64_t sequence) {
+  const Collective* collective = queue.at(sequence);
+  if (collective == nullptr) return sequence < queue.begin();
+  if (!collective->signature.nccl || !collective->pending()) return true;
+  for (const Collective& earlier : scene[rank].collectives) {
+    if (earlier.id == collective->id) break;
+    if (earlier.pending() && earlier.signature.nccl &&
+        (share_stream(earlier, *collective) || holds_stream(scene, earlier))) {
+      return false;
+    }
+  }
+  return true;
+}
+
+bool blocks_host(const Process& process, const Collective& collective) {
+  if (collective.signature.nccl) {
+    const bool shutting_down =
+        !process.destroyed_groups.empty() && process.destroyed_groups.back().time > collective.issued;
+    return collective.returned == 0 || open_sync(process) != nullptr || shutting_down;
+  }
+  const trace::Span* wait = open_span(process, SpanKind::kWait);
+  const trace::Span* backward = open_span(process, SpanKind::kBackward);
+  return collective.has(trace::kBlocking) || (wait != nullptr && wait->subject == collective.id) ||
+         (backward != nullptr && collective.has(trace::kInBackward) && collective.issued >= backward->began);
+}
+
+// NCCL tells nothing about the parts of a batch, but no receive completes before its send exists.
+bool is_unsent(const Scene& scene, int rank, const Collective& receive) {
+  if (receive.signature.op != Op::kRecv || !receive.signature.nccl || receive.failed) return false;
+  const int sender = receive.signature.root;
+  return scene.has(sender) && !scene[sender].dropped && !awaited_by(scene, rank, receive).empty();
+}
+
+std::optional<Wait> wait_of(const Scene& scene, int rank) {
+  const Process& process = scene[rank];
+  const bool on_main_thread = std::ranges::any_of(process.collectives, [](const Collective& collective) {
+    return !collective.has(trace::kSideThread) && collective.signature.op != Op::kCreateGroup;
+  });
+  std::optional<Wait> unblocked;
+  for (const Collective& collective : process.collectives) {
+    if (!collective.pending() && !(open_sync(process) != nullptr && is_unsent(scene, rank, collective))) continue;
+    // A listener thread may wait for as long as the job runs.
+    if (collective.has(trace::kSideThread) && on_main_thread) continue;
+    const bool blocked = blocks_host(process, collective);
+    if (blocked) return Wait{&collective, awaited_by(scene, rank, collective), true};
+    if (!unblocked && !trace::is_point_to_point(collective.signature.op)) {
+      unblocked = Wait{&collective, awaited_by(scene, rank, collective), false};
+    }
+  }
+  return unblocked;
+}
+
+}  // namespace
+
+const trace::Span* open_sync(const Process& process) {
+  // The search is short, since a blocked host records nothing more.
+  constexpr std::size_t kRecent = 8;
+  for (std::size_t back = 1; back <= std::min(kRecent, process.spans.size()); ++back) {
+    const trace::Span& span = process.spans[process.spans.size() - back];
+    if (span.kind == SpanKind::kSync && span.ended == 0) return &span;
+  }
+  return nullptr;
+}
+
+std::vector<int> awaited_by(const Scene& scene, int rank, const Collective& collective) {
+  const SharedGroup* group = scene.group_of(rank, collective);
+  std::vector<int> awaited;
+  if (group == nullptr) return awaited;
+  const trace::Signature& what = collective.signature;
+  if (what.op == Op::kRecv && what.root == trace::kNoRank) {
+    std::ranges::copy_if(group->ranks, std::back_inserter(awaited), [&](int other) { return other != rank; });
+  } else if (trace::is_point_to_point(what.op)) {
+    const bool sends = what.op == Op::kSend;
+    const auto& channel = group->channels.at({sends ? rank : what.root, sends ? what.root : rank, what.tag});
+    const bool posted = is_posted(scene, what.root, sends ? channel.receives : channel.sends, collective.sequence);
+    if (!posted && what.root != trace::kNoRank) awaited.push_back(what.root);
+  } else {
+    for (const auto& [other, queue] : group->queues) {
+      if (other != rank && !is_posted(scene, other, queue, collective.sequence)) awaited.push_back(other);
+    }
+  }
+  return awaited;
+}
+
+Waits find_waits(const Scene& scene) {
+  Waits waits;
+  for (const int rank : scene.ranks()) {
+    if (scene.gone(rank) != nullptr) continue;
+    if (auto wait = wait_of(scene, rank)) waits[rank] = std::move(*wait);
+  }
+  return waits;
+}
+
+bool is_stuck(const Scene& scene, const std::vector<int>& ranks) {
+  const auto settled = [&](int rank) { return scene.job().time - scene[rank].last_active >= kSettleTime; };
+  const auto waiting = [&](int rank) { return scene.gone(rank) == nullptr && wait_of(scene, rank).has_value(); };
+  return std::ranges::all_of(ranks, settled) && std::ranges::any_of(ranks, waiting);
+}
+
+std::string describe(const Collective& collective) {
+  return trace::describe(collective.signature) + (collective.has(trace::kInBackward) ? ", in backward" : "");
+}
+
+WaitGraph draw(const Waits& waits) {
+  std::map<std::pair<std::vector<int>, std::string>, std::vector<int>> alike;
+  for (const auto& [rank, wait] : waits)
+    alike[{wait.awaited, trace::describe(wait.collective->signature)}].push_back(rank);
+  WaitGraph graph;
+  for (const auto& [key, waiters] : alike) graph.edges.push_back({waiters, key.first, key.second});
+  std::ranges::sort(graph.edges, {}, &WaitGraph::Edge::waiters);
+  return graph;
+}
+
+void locate_waiters(Finding& finding, const Scene& scene, const Waits& waits) {
+  for (const auto& [rank, wait] : waits) {
+    locate(finding, scene, rank, wait.collective->site, "waits in " + describe(*wait.collective));
+  }
+}
+
+}  // namespace ranksan::checks

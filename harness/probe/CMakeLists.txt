@@ -1,0 +1,31 @@
+file(SIZE "${TORCH_ROOT}/lib/libtorch_cpu.so" libtorch_size)
+
+add_library(ranksan_preload MODULE preload.cpp)
+target_compile_definitions(ranksan_preload PRIVATE
+  RANKSAN_LIBTORCH_SIZE=${libtorch_size} RANKSAN_TORCH_VERSION="${TORCH_VERSION}")
+# It must not bring a C++ runtime into a job that has its own.
+target_compile_options(ranksan_preload PRIVATE -fno-exceptions)
+target_link_options(ranksan_preload PRIVATE -Wl,--as-needed)
+
+add_library(ranksan_python MODULE python_frames.cpp)
+target_include_directories(ranksan_python SYSTEM PRIVATE "${TORCH_PYTHON_INCLUDE}")
+set_target_properties(ranksan_python PROPERTIES OUTPUT_NAME "ranksan_python${TORCH_PYTHON_VERSION}")
+
+add_library(ranksan_probe_base OBJECT
+  call_site.cpp cupti_tracer.cpp exits.cpp gpus.cpp groups.cpp recorder.cpp steps.cpp)
+target_compile_definitions(ranksan_probe_base PRIVATE RANKSAN_TORCH_VERSION="${TORCH_VERSION}")
+target_link_libraries(ranksan_probe_base PUBLIC ranksan_trace ranksan::cupti Threads::Threads)
+
+add_library(ranksan_probe MODULE
+  c10d_tap.cpp completion.cpp cpp_hooks.cpp exports.cpp fingerprints.cpp models.cpp operators.cpp)
+target_link_libraries(ranksan_probe PRIVATE ranksan_probe_base ranksan::torch)
+target_precompile_headers(ranksan_probe PRIVATE pch.hpp)
+
+foreach(target ranksan_preload ranksan_python ranksan_probe_base ranksan_probe)
+  target_include_directories(${target} PRIVATE "${PROJECT_SOURCE_DIR}")
+  set_target_properties(${target} PROPERTIES
+    LIBRARY_OUTPUT_DIRECTORY "${RANKSAN_LIB_DIR}" CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
+endforeach()
+
+file(GLOB_RECURSE python_files CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" python/*.py)
+ranksan_copy_files(ranksan_probe_python "${RANKSAN_LIB_DIR}" ${python_files})

@@ -1,0 +1,24 @@
+// Contexts, streams, stream waits and host syncs, as CUPTI reports them.
+#pragma once
+
+namespace ranksan::probe {
+
+/// Does nothing where there is no GPU, or another tool has CUPTI.
+void subscribe_to_cupti();
+bool cupti_subscribed();
+void release_cupti();
+
+/// While one of these lives, a stream that the thread makes wait is a collective's own.
+class InsideCollective {
+ public:
+  InsideCollective() { ++depth_; }
+  InsideCollective(const InsideCollective&) = delete;
+  InsideCollective& operator=(const InsideCollective&) = delete;
+  ~InsideCollective() { --depth_; }
+  static bool active() { return depth_ > 0; }
+
+ private:
+  static inline thread_local int depth_ = 0;
+};
+
+}  // namespace ranksan::probe

@@ -1,0 +1,19 @@
+// How a process ends: exceptions, exit calls and fatal signals, each with its site.
+#pragma once
+
+#include <string>
+
+#include "harness/trace/activity.hpp"
+
+namespace ranksan::probe {
+
+void watch_exits();
+void record_exit(const char* how, std::string text, trace::SiteId site);
+void record_finish(int status);
+
+/// `reporter` records the exception that Python is handling. It takes the GIL.
+void use_exception_reporter(void (*reporter)());
+/// Cleanup code may block in a collective before any traceback is printed, so each collective asks.
+void report_handled_exception();
+
+}  // namespace ranksan::probe

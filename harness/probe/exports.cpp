@@ -1,0 +1,153 @@
+// The probe's C interface: for the preloaded library, and for the Python package through ctypes.
+// python/ranksan_probe/native.py mirrors it.
+#include <span>
+
+#include "harness/probe/c10d_tap.hpp"
+#include "harness/probe/call_site.hpp"
+#include "harness/probe/cpp_hooks.hpp"
+#include "harness/probe/cupti_tracer.hpp"
+#include "harness/probe/exits.hpp"
+#include "harness/probe/gpus.hpp"
+#include "harness/probe/groups.hpp"
+#include "harness/probe/models.hpp"
+#include "harness/probe/recorder.hpp"
+
+using namespace ranksan;
+using namespace ranksan::probe;
+using std::int64_t;
+
+namespace {
+
+// Python gives a tensor as its `_cdata`.
+std::vector<at::Tensor> tensors(const int64_t* addresses, int64_t count) {
+  std::vector<at::Tensor> result;
+  for (const int64_t address : std::span(addresses, count)) {
+    using Pointer = c10::intrusive_ptr<c10::TensorImpl, c10::UndefinedTensorImpl>;
+    result.emplace_back(Pointer::reclaim_copy(reinterpret_cast<c10::TensorImpl*>(address)));
+  }
+  return result;
+}
+
+}  // namespace
+
+#pragma GCC visibility push(default)
+extern "C" {
+
+void ranksan_attach(const char* folder, const char* python_library) {
+  start_recording(folder, python_library != nullptr ? python_library : "");
+  guarded([&] {
+    watch_exits();
+    tap_collectives();
+    subscribe_to_cupti();
+    if (python_library == nullptr) hook_cpp_training();
+  });
+}
+
+void ranksan_release_cupti() { release_cupti(); }
+
+void ranksan_use_python(const PythonFrames* frames, void (*exception_reporter)()) {
+  use_python_frames(frames);
+  use_exception_reporter(exception_reporter);
+}
+
+void ranksan_stop(const char* reason) { stop_recording(reason); }
+
+trace::SiteId ranksan_current_site() { return guarded(current_site); }
+
+trace::SiteId ranksan_site(const char** files, const char** functions, const int64_t* lines, int64_t depth) {
+  return guarded([&] {
+    trace::Stack frames;
+    for (int64_t i = 0; i < depth; ++i) frames.push_back({files[i], static_cast<int>(lines[i]), functions[i]});
+    return record_site(std::move(frames));
+  });
+}
+
+void ranksan_exit(const char* how, const char* text, trace::SiteId site) {
+  guarded([&] { record_exit(how, text, site); });
+}
+
+void ranksan_system_exit() {
+  guarded([] { record_exit(trace::Exit::kCall, "SystemExit", current_site()); });
+}
+
+void ranksan_finish(int status) {
+  guarded([&] { record_finish(status); });
+}
+
+void ranksan_join(int rank, int world_size, const char* address) {
+  resume_after_fork();
+  guarded([&] { join(rank, world_size, address); });
+}
+
+std::uint64_t ranksan_begin_group(const char* name, const int64_t* ranks, int64_t size, const char* backend,
+                                  int device) {
+  return guarded([&] {
+    return begin_creating_group({.name = name, .ranks = {ranks, ranks + size}, .backend = backend, .device = device});
+  });
+}
+
+void ranksan_end_group(std::uint64_t creation, bool failed) {
+  guarded([&] { end_collective(creation, failed); });
+}
+
+void ranksan_destroy_group(const char* name, bool last) {
+  guarded([&] {
+    report_handled_exception();
+    if (last) take_closing_digest(0);
+    record_destroyed(name);
+  });
+}
+
+void ranksan_add_model(std::uint32_t id, const char* wrapper, const char* group, const int64_t* peers,
+                       int64_t peer_count, const char** names, const int64_t* parameters, int64_t count) {
+  guarded([&] {
+    add_model({id, wrapper, {peers, peers + peer_count}, {names, names + count}}, group, tensors(parameters, count));
+  });
+}
+
+void ranksan_remove_model(std::uint32_t id) {
+  guarded([&] { remove_model(id); });
+}
+
+void ranksan_stop_comparing(std::uint32_t id) {
+  guarded([&] { stop_comparing(id); });
+}
+
+bool ranksan_wants_samples() { return guarded(wants_samples); }
+
+SpanId ranksan_begin_forward(std::uint32_t model, const int64_t* inputs, int64_t count, bool will_sync) {
+  return guarded([&] { return begin_forward(model, tensors(inputs, count), will_sync); });
+}
+
+SpanId ranksan_begin_backward() { return guarded(begin_backward); }
+
+SpanId ranksan_begin_optimizer_step() { return guarded(begin_optimizer_step); }
+
+void ranksan_end_span(SpanId span) {
+  guarded([&] { end_span(span); });
+}
+
+void ranksan_origin(const char* what) {
+  guarded([&] { record_origin(what, has_models()); });
+}
+
+std::uint32_t ranksan_begin_pass(std::uint32_t loader, bool shuffles, int64_t seed, int64_t epoch, int shards,
+                                 int shard, trace::SiteId loader_site, trace::SiteId sampler_site) {
+  return guarded(
+      [&] { return begin_pass({0, loader, shuffles, seed, epoch, shards, shard, 0, loader_site, sampler_site}); });
+}
+
+void ranksan_pass_order(std::uint32_t pass, const int64_t* indices, int64_t count) {
+  guarded([&] { record_order(pass, std::span(indices, count)); });
+}
+
+SpanId ranksan_begin_fetch(std::uint32_t pass, std::uint32_t batch) {
+  return guarded([&] { return begin_fetch(pass, batch); });
+}
+
+void ranksan_pass_exhausted(std::uint32_t pass, std::uint32_t batches) {
+  guarded([&] { record_exhausted(pass, batches); });
+}
+
+}  // extern "C"
+#pragma GCC visibility pop

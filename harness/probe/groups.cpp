@@ -1,0 +1,124 @@
+#include "harness/probe/groups.hpp"
+
+#include <algorithm>
+#include <optional>
+#include <unordered_map>
+
+#include "harness/probe/call_site.hpp"
+#include "harness/probe/cupti_tracer.hpp"
+#include "harness/probe/gpus.hpp"
+#include "harness/probe/recorder.hpp"
+#include "harness/probe/steps.hpp"
+#include "harness/trace/hash.hpp"
+
+namespace ranksan::probe {
+namespace {
+
+struct State {
+  std::mutex mutex;
+  std::optional<trace::Join> joined;
+  std::unordered_map<std::string, std::shared_ptr<Group>> groups;
+  std::map<std::string, int> generations;
+  std::uint32_t last_id = 0;
+};
+
+}  // namespace
+
+int Group::job_rank(std::int64_t group_rank) const {
+  const auto& ranks = description_.ranks;
+  return group_rank >= 0 && group_rank < std::ssize(ranks) ? ranks[group_rank] : trace::kNoRank;
+}
+
+std::uint64_t& Group::messages(const trace::Signature& signature) {
+  return messages_[{signature.op, signature.root, signature.tag}];
+}
+
+void Group::issue(trace::Activity& collective) {
+  collective.type = trace::ActivityType::kIssued;
+  collective.group = description_.id;
+  collective.progress = progress();
+  const std::lock_guard lock(mutex_);
+  if (trace::is_point_to_point(collective.signature.op)) {
+    collective.sequence = messages(collective.signature)++;
+  } else {
+    collective.sequence = position_++;
+    collective.history = history_;
+    history_ = trace::hash_of(history_, trace::agreement_key(collective.signature));
+  }
+  record(collective);
+}
+
+void Group::take_back(const trace::Activity& collective) {
+  const std::lock_guard lock(mutex_);
+  if (trace::is_point_to_point(collective.signature.op)) {
+    messages(collective.signature) = collective.sequence;
+  } else if (position_ == collective.sequence + 1) {
+    position_ = collective.sequence;
+    history_ = collective.history;
+  }
+}
+
+void join(int rank, int world_size, const std::string& address) {
+  auto& state = immortal<State>();
+  const std::lock_guard lock(state.mutex);
+  if (!state.joined) {
+    const std::string rendezvous = rendezvous_from_environment();
+    state.joined = trace::Join{rank, world_size, rendezvous.empty() ? address : rendezvous};
+    record(*state.joined);
+    if (cupti_subscribed()) record(trace::CuptiAttached{});
+  } else if (state.joined->rank != rank || state.joined->world_size != world_size) {
+    stop_recording("a process joined a second job with another rank or size");
+  }
+}
+
+int world_size() {
+  auto& state = immortal<State>();
+  const std::lock_guard lock(state.mutex);
+  return state.joined ? state.joined->world_size : 0;
+}
+
+std::shared_ptr<Group> add_group(const std::string& key, trace::Group description) {
+  description.site = current_site();
+  description.time = trace::now();
+  if (description.device >= 0) record_gpu(description.device);
+  auto& state = immortal<State>();
+  const std::lock_guard lock(state.mutex);
+  description.id = ++state.last_id;
+  description.generation = state.generations[description.name]++;
+  record(description);
+  return state.groups[key] = std::make_shared<Group>(std::move(description));
+}
+
+std::shared_ptr<Group> find_group(const std::string& key) {
+  auto& state = immortal<State>();
+  const std::lock_guard lock(state.mutex);
+  const auto found = state.groups.find(key);
+  return found == state.groups.end() ? nullptr : found->second;
+}
+
+std::uint64_t begin_creating_group(trace::Group description) {
+  const std::string name = description.name;
+  description.size = static_cast<int>(description.ranks.size());
+  const auto group = add_group(name, std::move(description));
+  const auto& [joined, ranks] = std::tie(immortal<State>().joined, group->description().ranks);
+  if (!joined || std::ranges::find(ranks, joined->rank) == ranks.end()) return 0;
+  trace::Activity creation{
+      .flags = trace::kBlocking, .site = group->description().site, .signature = {.op = trace::Op::kCreateGroup}};
+  group->issue(creation);
+  return creation.id;
+}
+
+void record_destroyed(const std::string& name) {
+  if (const auto group = find_group(name)) {
+    record(trace::GroupDestroyed{group->description().id, current_site(), trace::now(), progress()});
+  }
+}
+
+void end_collective(std::uint64_t collective, bool failed) {
+  if (collective == 0) return;
+  trace::Activity end{.type = failed ? trace::ActivityType::kFailed : trace::ActivityType::kCompleted,
+                      .id = collective};
+  record(end);
+}
+
+}  // namespace ranksan::probe

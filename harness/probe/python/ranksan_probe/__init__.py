@@ -1,0 +1,1 @@
+"""The part of the probe that must run inside a Python job."""

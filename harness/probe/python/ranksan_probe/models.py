@@ -1,0 +1,145 @@
+"""The training step: DDP and FSDP2 forwards, backwards, optimizers, and state that is loaded."""
+
+import dataclasses
+import itertools
+import weakref
+from collections import UserDict
+from collections.abc import Iterator
+from types import ModuleType
+from typing import Any
+
+import torch
+from torch.compiler import is_dynamo_compiling
+from torch.nn.parallel import DistributedDataParallel
+from torch.optim.optimizer import register_optimizer_step_post_hook, register_optimizer_step_pre_hook
+
+from ranksan_probe import native
+from ranksan_probe.identities import Remembered
+from ranksan_probe.imports import when_imported
+from ranksan_probe.wrapping import Call, end_span, keep_from_compiler, safely, wrap
+
+_MOST_INPUTS = 16
+# With these hooks every rank gets the same gradients. With any other, replicas may differ by design.
+_AVERAGING_HOOKS = ("ddp_comm_hooks.default_hooks", "ddp_comm_hooks.powerSGD_hook")
+
+_model_ids: Remembered[int] = Remembered()
+_open_spans: Remembered[int] = Remembered()
+_next_model_id = itertools.count(1)
+
+
+def _tensors(value: Any, depth: int = 0) -> Iterator[torch.Tensor]:
+    if isinstance(value, torch.Tensor):
+        yield value
+    elif depth < 5:
+        if isinstance(value, UserDict):
+            value = value.data
+        elif dataclasses.is_dataclass(value):
+            value = getattr(value, "__dict__", {})
+        parts = value.values() if isinstance(value, dict) else value if isinstance(value, list | tuple) else ()
+        for part in itertools.islice(parts, 4 * _MOST_INPUTS):
+            yield from _tensors(part, depth + 1)
+
+
+def _addresses(tensors: list[torch.Tensor]) -> Any:
+    with torch._C.DisableTorchFunction():
+        return native.integers(tensor._cdata for tensor in tensors)
+
+
+def _add_model(owner: object, wrapper: bytes, group: str, peers: list[int], named: dict[str, torch.Tensor]) -> int:
+    model = _model_ids.put(owner, next(_next_model_id))
+    parameters = _addresses(list(named.values()))
+    ranks = native.integers(peers)
+    native.add_model(model, wrapper, native.text(group), ranks, len(ranks), native.texts(named), parameters, len(named))
+    weakref.finalize(owner, native.remove_model, model).atexit = False
+    return model
+
+
+def _ddp_id(ddp: DistributedDataParallel) -> int:
+    """A wrapper that was unpickled or copied has not been through its constructor."""
+    if model := _model_ids.get(ddp):
+        return model
+    named = {name: value for name, value in ddp.module.named_parameters() if name not in ddp.parameters_to_ignore}
+    return _add_model(ddp, b"DDP", ddp.process_group.group_name, [], named)
+
+
+def _begin_forward(model: int, inputs: Any, will_sync: bool) -> int:
+    tensors = list(itertools.islice(_tensors(inputs), _MOST_INPUTS)) if native.wants_samples() else []
+    return int(native.begin_forward(model, _addresses(tensors) if tensors else None, len(tensors), will_sync))
+
+
+def _before_ddp_forward(call: Call) -> None:
+    ddp = call.args[0]
+    _close_span(ddp)
+    _open_spans.put(ddp, _begin_forward(_ddp_id(ddp), (call.args[1:], call.kwargs), ddp.require_backward_grad_sync))
+
+
+def _close_span(owner: object) -> None:
+    if span := _open_spans.get(owner):
+        native.end_span(span)
+        _open_spans.put(owner, 0)
+
+
+def _after_comm_hook(call: Call) -> None:
+    module = getattr(call.argument(2, "hook"), "__module__", None) or ""
+    if call.error is None and not module.endswith(_AVERAGING_HOOKS):
+        native.stop_comparing(_ddp_id(call.args[0]))
+
+
+def _fsdp_id(root: Any) -> int:
+    if model := _model_ids.get(root):
+        return model
+    groups = (state._fsdp_param_group for state in root._state_ctx.all_states)
+    meshes = [group.mesh_info.mesh.mesh.flatten().tolist() for group in groups if group is not None]
+    return _add_model(root, b"FSDP2", "", max(meshes, key=len, default=[]), {})
+
+
+def _after_fsdp_forward_began(call: Call) -> None:
+    state, is_root = call.args[0], call.token
+    if is_root and call.error is None:
+        _open_spans.put(state, _begin_forward(_fsdp_id(state), call.args[2:], True))
+
+
+def _hook_fsdp(module: ModuleType) -> None:
+    def is_root(call: Call) -> bool:
+        return call.args[0]._state_ctx.iter_forward_root is None
+
+    wrap(module.FSDPState, "_root_pre_forward", is_root, _after_fsdp_forward_began)
+    wrap(module.FSDPState, "_post_forward", after=lambda call: _close_span(call.args[0]))
+
+
+def _before_backward(call: Call) -> int:
+    # torch.autograd.grad comes through here too, and is no step.
+    return int(native.begin_backward()) if call.kwargs.get("accumulate_grad") else 0
+
+
+def _open_step(optimizer: object) -> None:
+    _close_span(optimizer)
+    _open_spans.put(optimizer, native.begin_optimizer_step())
+
+
+def _before_step(optimizer: object, args: Any, kwargs: Any) -> None:
+    if not is_dynamo_compiling():
+        safely(_open_step, optimizer)
+
+
+def _after_step(optimizer: object, args: Any, kwargs: Any) -> None:
+    if not is_dynamo_compiling():
+        safely(_close_span, optimizer)
+
+
+def hook() -> None:
+    # `forward` itself stays as it is: torch.compile decides what to do by the file that it is in.
+    wrap(DistributedDataParallel, "__init__", after=lambda call: call.error or _ddp_id(call.args[0]))
+    wrap(DistributedDataParallel, "_pre_forward", before=_before_ddp_forward)
+    wrap(DistributedDataParallel, "_post_forward", after=lambda call: _close_span(call.args[0]))
+    wrap(DistributedDataParallel, "register_comm_hook", after=_after_comm_hook)
+    when_imported("torch.distributed.fsdp._fully_shard._fsdp_state", lambda module: safely(_hook_fsdp, module))
+    wrap(torch.autograd, "_engine_run_backward", _before_backward, end_span)
+
+    wrap(torch.optim.Optimizer, "__init__", before=lambda call: native.origin(b"optimizer"))
+    wrap(torch.optim.Optimizer, "load_state_dict", before=lambda call: native.origin(b"state"))
+    wrap(torch.nn.Module, "load_state_dict", before=lambda call: native.origin(b"state"))
+    for step_hook in (_before_step, _after_step):
+        keep_from_compiler(step_hook.__code__, with_callees=True)
+    register_optimizer_step_pre_hook(_before_step)
+    register_optimizer_step_post_hook(_after_step)

@@ -1,0 +1,66 @@
+"""The native probe's functions, as exports.cpp declares them. They are called with the GIL held."""
+
+import ctypes
+import os
+import sys
+from collections.abc import Iterable
+from ctypes import POINTER, c_bool, c_char_p, c_int, c_int64, c_uint32, c_uint64, c_void_p
+from typing import Any
+
+from ranksan_probe.attach import LIBRARIES
+
+_probe = ctypes.PyDLL(str(LIBRARIES / "libranksan_probe.so"))
+# It reads the interpreter's own structures, so it fits one Python only.
+interpreter = ctypes.PyDLL(str(LIBRARIES / f"libranksan_python{sys.version_info[0]}.{sys.version_info[1]}.so"))
+interpreter.ranksan_python_frames.restype = c_void_p
+
+_Integers = POINTER(c_int64)
+_Texts = POINTER(c_char_p)
+Callback = ctypes.CFUNCTYPE(None)
+
+
+def _function(name: str, result: Any, *parameters: Any) -> Any:
+    function = _probe[f"ranksan_{name}"]
+    function.restype = result
+    function.argtypes = parameters
+    return function
+
+
+def integers(values: Iterable[int]) -> Any:
+    listed = list(values)
+    return (c_int64 * len(listed))(*listed)
+
+
+def text(value: object) -> bytes:
+    return str(value).encode(errors="replace")
+
+
+def texts(values: Iterable[str]) -> Any:
+    listed = [os.fsencode(value) for value in values]
+    return (c_char_p * len(listed))(*listed)
+
+
+use_python = _function("use_python", None, c_void_p, Callback)
+stop = _function("stop", None, c_char_p)
+current_site = _function("current_site", c_uint64)
+site = _function("site", c_uint64, _Texts, _Texts, _Integers, c_int64)
+record_exit = _function("exit", None, c_char_p, c_char_p, c_uint64)
+system_exit = _function("system_exit", None)
+finish = _function("finish", None, c_int)
+join = _function("join", None, c_int, c_int, c_char_p)
+begin_group = _function("begin_group", c_uint64, c_char_p, _Integers, c_int64, c_char_p, c_int)
+end_group = _function("end_group", None, c_uint64, c_bool)
+destroy_group = _function("destroy_group", None, c_char_p, c_bool)
+add_model = _function("add_model", None, c_uint32, c_char_p, c_char_p, _Integers, c_int64, _Texts, _Integers, c_int64)
+remove_model = _function("remove_model", None, c_uint32)
+stop_comparing = _function("stop_comparing", None, c_uint32)
+wants_samples = _function("wants_samples", c_bool)
+begin_forward = _function("begin_forward", c_uint64, c_uint32, _Integers, c_int64, c_bool)
+begin_backward = _function("begin_backward", c_uint64)
+begin_optimizer_step = _function("begin_optimizer_step", c_uint64)
+end_span = _function("end_span", None, c_uint64)
+origin = _function("origin", None, c_char_p)
+begin_pass = _function("begin_pass", c_uint32, c_uint32, c_bool, c_int64, c_int64, c_int, c_int, c_uint64, c_uint64)
+pass_order = _function("pass_order", None, c_uint32, _Integers, c_int64)
+begin_fetch = _function("begin_fetch", c_uint64, c_uint32, c_uint32)
+pass_exhausted = _function("pass_exhausted", None, c_uint32, c_uint32)
