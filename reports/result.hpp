@@ -1,38 +1,17 @@
 // The outcome of a command: all that a report is made from.
 #pragma once
 
-#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
-#include "harness/checks/finding.hpp"
-#include "harness/trace/job.hpp"
+#include "harness/checks/result.hpp"
 
 namespace ranksan::reports {
 
-enum class Verdict { kClean, kFaulty, kInconclusive };
-
-struct Hardware {
-  enum class Gpus { kNone, kVirtual, kReal };
-  Gpus gpus = Gpus::kNone;
-  int count = 0;
-  std::string model;  ///< Of real GPUs.
-};
-
-/// One watched job.
-struct RunResult {
-  Verdict verdict = Verdict::kInconclusive;
-  std::vector<checks::Finding> findings;  ///< Root cause first.
-  std::vector<checks::Finding> suppressed;
-  std::vector<std::string> gaps;  ///< Why the job cannot be called clean.
-  std::vector<checks::Coverage> coverage;
-  checks::Measures measures;
-  Hardware hardware;
-  bool strict = false;  ///< Warnings count as errors.
-  /// Never null. Holds the command, the notices, how the job ended and with what status, and the timeline.
-  std::shared_ptr<const trace::Job> job;
-};
+using checks::Hardware;
+using checks::RunResult;
+using checks::Verdict;
 
 /// One thing that a scenario's manifest asks for.
 struct Expectation {

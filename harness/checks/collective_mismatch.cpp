@@ -74,6 +74,7 @@ void word(Finding& finding, const Disagreement& disagreement) {
   finding.help = "issue the same collectives in the same order on every rank of the group";
   switch (disagreement.over) {
     case Over::kHistory:
+      finding.faded = true;
       finding.message = fmt::format("the ranks of group \"{}\" disagreed on a collective before number {}", group,
                                     disagreement.sequence);
       finding.notes.emplace_back(

@@ -157,6 +157,7 @@ struct Finding {
   Picture picture;
   std::vector<RankThreads> threads;  ///< Of stalled ranks.
   bool hangs = false;                ///< The job cannot go on.
+  bool faded = false;                ///< Its details have left the trace, so an earlier judgement may have said more.
   int world = 0;                     ///< An index into Job::worlds().
 
   Severity severity() const { return info(kind).severity; }

@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include "harness/checks/checks.hpp"
-#include "harness/checks/measures.hpp"
 #include "harness/checks/sites.hpp"
 
 namespace ranksan::checks {
@@ -27,8 +26,8 @@ std::optional<Finding> check_waits(const Scene& scene, std::optional<Waiting>& w
   for (const int rank : stall->stalled.empty() ? std::vector{stall->waits.begin()->first} : stall->stalled) {
     if (scene.has(rank) && waiting->pids.size() < kMostRanksInspected) waiting->pids.push_back(scene[rank].start.pid);
   }
-  const bool overdue = job.launch.stall_timeout > 0 && stall->duration >= job.launch.stall_timeout;
-  return overdue ? std::optional(waiting->draft) : std::nullopt;
+  waiting->overdue = job.launch.stall_timeout > 0 && stall->duration >= job.launch.stall_timeout;
+  return waiting->overdue ? std::optional(waiting->draft) : std::nullopt;
 }
 
 // A mismatch crashes ranks and a death strands them, so of all that went wrong only the first is a finding.
@@ -119,43 +118,6 @@ Judgement judge(const trace::Job& job) {
   }
   std::ranges::stable_sort(findings, {}, &Finding::severity);
   return judgement;
-}
-
-Evidence weigh_evidence(const trace::Job& job) {
-  Evidence evidence{job.gaps};
-  auto& gaps = evidence.gaps;
-  if (!job.end) gaps.emplace_back("the trace does not show the job's end");
-  if (ended_as(job, trace::End::kInterrupted)) gaps.emplace_back("the job was interrupted");
-
-  const auto worlds = job.worlds();
-  int ranks = 1;
-  for (const trace::World& world : worlds) {
-    const Scene scene(job, world);
-    std::vector<int> missing;
-    for (int rank = 0; rank < scene.size(); ++rank) {
-      if (!scene.has(rank)) missing.push_back(rank);
-    }
-    if (!missing.empty()) gaps.push_back(fmt::format("{} of {} left no trace", describe_ranks(missing), scene.size()));
-    for (const int rank : scene.ranks()) {
-      if (std::ranges::any_of(scene[rank].groups, [](const auto& it) { return it.second.ranks.empty(); })) {
-        gaps.push_back(fmt::format("rank {} used a group whose members are not known, so it was not checked", rank));
-        break;
-      }
-    }
-    if (&world == &worlds.back()) evidence.measures = measure(scene);
-    ranks = scene.size();
-  }
-  // One process that trains alone is a job too, such as the good end of a search over the number of ranks.
-  const bool trained_alone = job.processes.size() == 1 && job.processes.front().progress.backwards > 0 &&
-                             job.processes.front().start.world_size <= 1;
-  if (worlds.empty() && !trained_alone && job.gaps.empty()) {
-    gaps.emplace_back(
-        job.processes.empty()
-            ? "the probe saw no PyTorch training: the command may run none, or may drop LD_PRELOAD and PYTHONPATH"
-            : "no process of the job used a c10d process group");
-  }
-  evidence.coverage = coverage(evidence.measures, worlds.empty() && !trained_alone ? 0 : ranks);
-  return evidence;
 }
 
 }  // namespace ranksan::checks

@@ -10,11 +10,12 @@
 
 namespace ranksan::checks {
 
-/// Ranks that wait, though not yet for long enough to be a finding.
+/// Ranks that wait, and for whom.
 struct Waiting {
   trace::Nanos duration = 0;
   Finding draft;          ///< What the finding would say.
   std::vector<int> pids;  ///< Of the ranks that are worth a look from outside.
+  bool overdue = false;   ///< It is a finding too.
 };
 
 struct Judgement {
@@ -23,14 +24,5 @@ struct Judgement {
 };
 
 Judgement judge(const trace::Job& job);
-
-/// What a finished job's traces can and cannot show.
-struct Evidence {
-  std::vector<std::string> gaps;
-  Measures measures;  ///< Of its last world.
-  std::vector<Coverage> coverage;
-};
-
-Evidence weigh_evidence(const trace::Job& job);
 
 }  // namespace ranksan::checks

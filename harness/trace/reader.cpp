@@ -58,12 +58,14 @@ class Reader::File {
   Descriptor file_;
 };
 
-Reader::Reader(std::filesystem::path folder) : folder_(std::move(folder)) {}
+Reader::Reader(std::filesystem::path folder, bool with_supervisor)
+    : folder_(std::move(folder)), with_supervisor_(with_supervisor) {}
 
 bool Reader::update() {
   std::error_code unlisted;
   for (const auto& entry : std::filesystem::directory_iterator(folder_, unlisted)) {
-    if (entry.path().extension() == kExtension) cursors_.try_emplace(entry.path());
+    const bool wanted = with_supervisor_ || entry.path().filename() != kSupervisorTrace;
+    if (wanted && has_trace_name(entry.path())) cursors_.try_emplace(entry.path());
   }
   if (unlisted) job_->add(nullptr, Gap{"cannot list " + folder_.string() + ": " + unlisted.message()});
 
@@ -181,6 +183,11 @@ void Reader::read_signal(const File& file, Cursor& cursor) {
   job_->add(cursor.process,
             Exit{Exit::kSignal, signal_name(signal.number), site.id, signal.time, cursor.process->progress});
   job_->add(cursor.process, std::move(site));
+}
+
+bool has_trace_name(const std::filesystem::path& path) {
+  const bool numbered = path.stem().string().find_first_not_of("0123456789-") == std::string::npos;
+  return path.filename() == kSupervisorTrace || (path.extension() == kExtension && numbered);
 }
 
 bool is_trace(const std::filesystem::path& path) {

@@ -13,7 +13,8 @@ namespace ranksan::trace {
 /// maps them, so a file that is cut short costs evidence and not the reader's life.
 class Reader {
  public:
-  explicit Reader(std::filesystem::path folder);
+  /// The supervisor itself passes `with_supervisor` false, and adds its own facts directly.
+  explicit Reader(std::filesystem::path folder, bool with_supervisor = true);
 
   /// Adds what was written since the last call to job(). Returns whether there was anything.
   /// Throws std::runtime_error on a trace of a later format.
@@ -41,10 +42,13 @@ class Reader {
   bool is_after_end(Nanos time) const { return job_->end && time > job_->end->time; }
 
   std::filesystem::path folder_;
+  bool with_supervisor_;
   std::map<std::filesystem::path, Cursor> cursors_;
   std::shared_ptr<Job> job_ = std::make_shared<Job>();
 };
 
+/// Whether a trace could have this name.
+bool has_trace_name(const std::filesystem::path& path);
 /// Whether the file begins as a trace does.
 bool is_trace(const std::filesystem::path& path);
 

@@ -1,0 +1,98 @@
+#include "harness/cli/commands.hpp"
+
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include "harness/suite/suite.hpp"
+#include "harness/supervisor/installation.hpp"
+#include "reports/reports.hpp"
+
+namespace ranksan::cli {
+namespace {
+
+constexpr std::chrono::seconds kHookLimit{60};
+
+supervisor::OutFolder open_out(const Arguments& arguments) {
+  auto out = arguments.out.empty() ? supervisor::OutFolder::first_free() : supervisor::OutFolder(arguments.out);
+  reports::check_replaceable(out.path());
+  return out;
+}
+
+template <typename Result>
+int finish(const Result& result, const std::filesystem::path& out, reports::Console& console) {
+  const int status = result.verdict == checks::Verdict::kClean    ? kClean
+                     : result.verdict == checks::Verdict::kFaulty ? kFaulty
+                                                                  : kInconclusive;
+  try {
+    reports::write_files(result, out);
+  } catch (const std::runtime_error& error) {
+    console.notice(fmt::format("{}; the verdict was {}", error.what(), reports::name(result.verdict)));
+    return status == kClean ? kInconclusive : status;
+  }
+  reports::publish_to_ci(result);
+  console.summary(result, out);
+  return status;
+}
+
+// The finding reaches the command as data only, so nothing from the job is ever read by the shell.
+void run_hook(const std::string& script, const checks::Finding& finding, const std::filesystem::path& out,
+              reports::Console& console) {
+  supervisor::Command hook{{"/bin/sh", "-c", script}};
+  hook.environment.set("RANKSAN_KIND", std::string(checks::info(finding.kind).name));
+  hook.environment.set("RANKSAN_SEVERITY", std::string(checks::name(finding.severity())));
+  hook.environment.set("RANKSAN_MESSAGE", reports::printable(finding.message));
+  hook.environment.set("RANKSAN_OUT", std::filesystem::absolute(out));
+  try {
+    const auto finished = supervisor::run(hook, kHookLimit, reports::to_json(finding) + "\n");
+    for (const std::string& line : reports::printable_lines(finished.output + finished.errors)) {
+      if (!line.empty()) console.notice("--on-finding: " + line);
+    }
+    if (!finished.status) console.notice(fmt::format("--on-finding was ended after {} s", kHookLimit.count()));
+    if (finished.status > 0) console.notice(fmt::format("--on-finding exited with status {}", *finished.status));
+  } catch (const std::system_error& error) {
+    console.notice(fmt::format("--on-finding: {}", error.what()));
+  }
+}
+
+}  // namespace
+
+int run(const Arguments& arguments) {
+  const auto out = open_out(arguments);
+  reports::remove_files(out.path());
+  reports::Console console(STDERR_FILENO);
+  const supervisor::Listener listener{[&](const checks::Finding& finding) {
+                                        console.finding(finding);
+                                        if (!arguments.on_finding.empty())
+                                          run_hook(arguments.on_finding, finding, out.path(), console);
+                                      },
+                                      [&](const std::string& text) { console.notice(text); }};
+  return finish(supervisor::watch({arguments.words}, out, arguments.watch, listener), out.path(), console);
+}
+
+int test(const Arguments& arguments) {
+  const auto scenarios = suite::find_scenarios(arguments.words, supervisor::share_folder() / "scenarios");
+  const auto out = open_out(arguments);
+  reports::remove_files(out.path());
+  reports::Console console(STDOUT_FILENO);
+  return finish(suite::run_suite(scenarios, out.path(), console), out.path(), console);
+}
+
+int report(const Arguments& arguments) {
+  const auto result = supervisor::judge_saved({arguments.words.begin(), arguments.words.end()}, arguments.watch.policy);
+  const auto out = open_out(arguments);
+  reports::Console console(STDOUT_FILENO);
+  for (const checks::Finding& finding : result.findings) console.finding(finding);
+  return finish(result, out.path(), console);
+}
+
+int explain(const Arguments& arguments) {
+  if (arguments.words.empty()) {
+    for (const checks::KindInfo& kind : checks::all_kinds()) fmt::print("{:<22}{}\n", kind.name, kind.meaning);
+    return kClean;
+  }
+  const checks::KindInfo& kind = checks::kind_named(arguments.words.front());
+  fmt::print("{}[{}]: {}\n\n{}\n", checks::name(kind.severity), kind.name, kind.meaning, kind.explanation);
+  return kClean;
+}
+
+}  // namespace ranksan::cli

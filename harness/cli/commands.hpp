@@ -1,0 +1,27 @@
+// What each command does, once its arguments are parsed. Each returns the exit status.
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "harness/supervisor/supervisor.hpp"
+
+namespace ranksan::cli {
+
+enum ExitStatus { kClean = 0, kFaulty = 1, kWrongUse = 2, kInconclusive = 3 };
+
+struct Arguments {
+  std::string out;  ///< Empty: the first free default.
+  supervisor::WatchOptions watch;
+  std::string suppressions;
+  std::string on_finding;
+  std::vector<std::string> words;  ///< The job's command, the scenarios, the paths or the kind.
+};
+
+int run(const Arguments& arguments);
+int test(const Arguments& arguments);
+int report(const Arguments& arguments);
+int explain(const Arguments& arguments);
+
+}  // namespace ranksan::cli

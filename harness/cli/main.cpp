@@ -1,0 +1,119 @@
+#include <unistd.h>
+
+#include <CLI/CLI.hpp>
+#include <csignal>
+
+#include "harness/cli/commands.hpp"
+#include "reports/console.hpp"
+
+namespace {
+
+using namespace ranksan;
+
+void add_out(CLI::App& command, cli::Arguments& arguments) {
+  command.add_option("--out", arguments.out, "Where result.json, report.html and the traces go (default: ranksan-out)")
+      ->type_name("DIR");
+}
+
+void add_policy(CLI::App& command, cli::Arguments& arguments) {
+  command.add_flag("--strict", arguments.watch.policy.strict, "Count warnings as errors");
+  command.add_option("--suppressions", arguments.suppressions, "Accept the findings that its KIND:PATTERN lines cover")
+      ->type_name("FILE");
+}
+
+void add_watch_options(CLI::App& command, cli::Arguments& arguments) {
+  supervisor::WatchOptions& watch = arguments.watch;
+  add_out(command, arguments);
+  command.add_option("--ranks", watch.ranks, "Start N ranks of the command, with torchrun's variables")
+      ->type_name("N")
+      ->check(CLI::Range(1, 1024));
+  auto* gpus = command.add_option("--virtual-gpus", watch.virtual_gpus, "Run on N virtual GPUs")
+                   ->type_name("N")
+                   ->check(CLI::Range(1, 64));
+  command.add_option("--gpu-memory", watch.gpu_memory, "Each virtual GPU's memory, as in 512MB or 16GB")
+      ->transform(CLI::AsSizeValue(false).description(""))
+      ->type_name("SIZE")
+      ->check(CLI::PositiveNumber.description(""))
+      ->needs(gpus);
+  command
+      .add_option("--stall-timeout", watch.stall_timeout,
+                  "How long ranks may wait before that is a finding (default: 300)")
+      ->type_name("SECONDS")
+      ->check(CLI::Range(1.0, 1e9).description(""));
+  add_policy(command, arguments);
+}
+
+// CLI11 would split an argument such as "[a,b]", so the job's command never passes through it.
+std::vector<std::string> take_job_command(int& argc, char** argv) {
+  char** const end = argv + argc;
+  char** const dashes = std::find(argv, end, std::string_view("--"));
+  argc = static_cast<int>(dashes - argv);
+  return {dashes == end ? end : dashes + 1, end};
+}
+
+int parse_and_run(int argc, char** argv) {
+  CLI::App app("A sanitizer for distributed PyTorch training.", "ranksan");
+  app.set_version_flag("--version", "ranksan " RANKSAN_VERSION);
+  app.footer("Exit status: 0 clean, 1 an error finding, 2 wrong use or set-up, 3 inconclusive.");
+  app.require_subcommand(1);
+  cli::Arguments arguments;
+
+  auto* run = app.add_subcommand("run", "Watch a job: ranksan run [OPTIONS] -- CMD...");
+  add_watch_options(*run, arguments);
+  run->add_flag("--no-kill{false}", arguments.watch.kill, "Only observe: never end the job")->disable_flag_override();
+  run->add_option("--on-finding", arguments.on_finding,
+                  "Run this shell command for each finding, with its JSON as input")
+      ->type_name("CMD");
+  run->allow_extras();
+
+  auto* test = app.add_subcommand("test", "Run scenarios: each bug must be found, and each fix must be clean");
+  add_out(*test, arguments);
+  test->add_option("scenarios", arguments.words, "Names or folders (default: the built-in suite)");
+
+  auto* report = app.add_subcommand("report", "Judge a saved run again");
+  add_out(*report, arguments);
+  add_policy(*report, arguments);
+  report->add_option("paths", arguments.words, "The run's --out folder, or its traces");
+
+  auto* explain = app.add_subcommand("explain", "Explain a kind of finding, or list the kinds");
+  explain->add_option("kind", arguments.words, "As in uneven-batches")->expected(0, 1);
+
+  const auto after_dashes = take_job_command(argc, argv);
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::ParseError& error) {
+    return app.exit(error) == 0 ? cli::kClean : cli::kWrongUse;
+  }
+  arguments.words.insert(arguments.words.end(), after_dashes.begin(), after_dashes.end());
+  if (!arguments.suppressions.empty())
+    arguments.watch.policy.suppressions = checks::Suppressions::read(arguments.suppressions);
+
+  if (*run) {
+    if (const auto extras = run->remaining(); !extras.empty() || arguments.words.empty()) {
+      throw std::invalid_argument(
+          (extras.empty() ? "" : "\"" + extras.front() + "\" is not an option of run. ") +
+          std::string("Put the job's command after --, as in: ranksan run -- torchrun train.py"));
+    }
+    return cli::run(arguments);
+  }
+  if (*report && arguments.words.empty())
+    throw std::invalid_argument("give the --out folder of a run, as in: ranksan report ranksan-out");
+  return *test ? cli::test(arguments) : *report ? cli::report(arguments) : cli::explain(arguments);
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  // The job must be ended and the report written even if nobody reads this program's output. Unlike
+  // an ignored signal, a blocked one is not passed on to the job.
+  sigset_t pipe;
+  sigemptyset(&pipe);
+  sigaddset(&pipe, SIGPIPE);
+  sigprocmask(SIG_BLOCK, &pipe, nullptr);
+  try {
+    return parse_and_run(argc, argv);
+  } catch (const std::exception& error) {
+    reports::Console(STDERR_FILENO).notice(error.what());
+    return cli::kWrongUse;
+  }
+}

@@ -1,0 +1,45 @@
+#include "harness/suite/logged_run.hpp"
+
+#include <fcntl.h>
+
+#include <fstream>
+#include <system_error>
+
+#include "reports/reports.hpp"
+
+namespace ranksan::suite {
+namespace {
+
+constexpr std::string_view kFirstLine = "ranksan: the job's output";
+
+trace::Descriptor open_log(const std::filesystem::path& path) {
+  std::string line;
+  if (std::getline(std::ifstream(path), line) && line != kFirstLine) {
+    throw std::runtime_error(path.string() + " was not written by RankSan: move it, or use another --out");
+  }
+  trace::Descriptor log(open(path.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_APPEND | O_CLOEXEC, 0666));
+  const std::string heading = std::string(kFirstLine) + "\n";
+  if (!log || write(log.get(), heading.data(), heading.size()) < 0) {
+    throw std::system_error(errno, std::generic_category(), "cannot write " + path.string());
+  }
+  return log;
+}
+
+}  // namespace
+
+checks::RunResult run_logged(supervisor::Command command, const std::filesystem::path& folder,
+                             const supervisor::WatchOptions& options, const supervisor::Listener& listener) {
+  const supervisor::OutFolder out(folder);
+  reports::check_replaceable(folder);
+  const trace::Descriptor log = open_log(folder / kOutputLog), nothing(open("/dev/null", O_RDONLY | O_CLOEXEC));
+  reports::remove_files(folder);
+  command.input = nothing.get();
+  command.output = command.errors = log.get();
+  // A rank that is ended in a hang never flushes its buffers.
+  command.environment.set_default("PYTHONUNBUFFERED", "1");
+  checks::RunResult result = supervisor::watch(command, out, options, listener);
+  reports::write_files(result, folder);
+  return result;
+}
+
+}  // namespace ranksan::suite

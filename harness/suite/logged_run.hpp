@@ -1,0 +1,15 @@
+#pragma once
+
+#include <filesystem>
+
+#include "harness/supervisor/supervisor.hpp"
+
+namespace ranksan::suite {
+
+constexpr const char* kOutputLog = "output.log";
+
+/// Watches a job that has no terminal: it reads nothing, and what it prints goes to `folder`, beside its reports.
+checks::RunResult run_logged(supervisor::Command command, const std::filesystem::path& folder,
+                             const supervisor::WatchOptions& options, const supervisor::Listener& listener = {});
+
+}  // namespace ranksan::suite

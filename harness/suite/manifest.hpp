@@ -1,0 +1,51 @@
+// A scenario's scenario.toml. docs/scenarios.md describes the format.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "harness/checks/finding.hpp"
+
+namespace ranksan::suite {
+
+constexpr const char* kManifestName = "scenario.toml";
+
+struct Evidence {
+  std::string says;
+  std::string measure;
+  std::optional<std::int64_t> at_least;
+  std::optional<std::int64_t> at_most;
+};
+
+struct Variant {
+  std::vector<std::string> command;
+  std::vector<Evidence> evidence;
+};
+
+struct Manifest {
+  std::string name;
+  std::filesystem::path folder;
+  std::string summary;
+  std::string source;
+  int ranks = 0;  ///< Zero: the command starts its own.
+  int gpus = 0;
+  std::optional<double> stall_timeout;
+  std::string loss;  ///< A pattern whose group is the loss. Empty: it is not checked.
+
+  Variant bug;
+  checks::Kind kind = checks::Kind::kJobFailed;
+  std::vector<int> blames;
+  std::string at;  ///< Empty: the finding has no line.
+  Variant fixed;
+};
+
+/// Throws std::runtime_error, with the file, the line and the rule.
+Manifest read_manifest(const std::filesystem::path& folder);
+
+/// Each word is a built-in scenario's name, a scenario's folder, or a folder of those. None means all built-in ones.
+std::vector<Manifest> find_scenarios(const std::vector<std::string>& words, const std::filesystem::path& built_in);
+
+}  // namespace ranksan::suite

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <filesystem>
+#include <vector>
+
+#include "harness/suite/manifest.hpp"
+#include "reports/console.hpp"
+#include "reports/result.hpp"
+
+namespace ranksan::suite {
+
+/// Runs each scenario's bug and fix, into a folder for each under `out`.
+reports::SuiteResult run_suite(const std::vector<Manifest>& scenarios, const std::filesystem::path& out,
+                               reports::Console& console);
+
+}  // namespace ranksan::suite

@@ -1,0 +1,41 @@
+// Starts programs. Arguments go to them as they are, never through a shell.
+#pragma once
+
+#include <sys/types.h>
+
+#include <chrono>
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "harness/supervisor/environment.hpp"
+
+namespace ranksan::supervisor {
+
+struct Command {
+  std::vector<std::string> arguments;
+  Environment environment;
+  std::filesystem::path directory;  ///< Empty: this process's.
+  // Descriptors for the standard streams. Negative: this process's.
+  int input = -1;
+  int output = -1;
+  int errors = -1;
+};
+
+/// Throws std::system_error if the program cannot be started.
+pid_t start(const Command& command);
+
+struct Finished {
+  std::optional<int> status;  ///< As a shell gives it. Empty if it was killed for taking too long.
+  std::string output;
+  std::string errors;
+};
+
+/// Runs a helper to its end, with `input` on its standard input, and collects what it prints.
+Finished run(Command command, std::chrono::seconds limit, const std::string& input = "");
+
+/// What a shell makes of a status from waitpid.
+int shell_status(int wait_status);
+
+}  // namespace ranksan::supervisor

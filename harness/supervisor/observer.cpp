@@ -1,0 +1,107 @@
+#include "harness/supervisor/observer.hpp"
+
+#include <fmt/format.h>
+#include <poll.h>
+#include <sys/mman.h>
+
+#include <algorithm>
+
+#include "harness/supervisor/processes.hpp"
+
+namespace ranksan::supervisor {
+
+// The notes are in memory, since one thing that they must be able to say is that the disk is full.
+Observer::Observer(const std::filesystem::path& trace_folder)
+    : writer_(trace_folder / trace::kSupervisorTrace, /*ring_capacity=*/1),
+      reader_(trace_folder, /*with_supervisor=*/false),
+      notes_(memfd_create("ranksan-notes", MFD_CLOEXEC)) {}
+
+std::filesystem::path Observer::notes_path() const { return fmt::format("/proc/{}/fd/{}", getpid(), notes_.get()); }
+
+void Observer::add(trace::Fact fact) {
+  writer_.write(fact);
+  job()->add(nullptr, std::move(fact));
+}
+
+bool Observer::update() {
+  // Taken first, so that no rank seems to have been silent for longer than it was.
+  const trace::Nanos time = trace::now();
+  const bool changed = reader_.update();
+  trace::Job& current = *job();
+  if (!current.end) current.time = std::max(current.time, time);
+  for (; processes_seen_ < current.processes.size(); ++processes_seen_) {
+    const trace::Process& process = current.processes[processes_seen_];
+    const pid_t pid = process.start.pid;
+    if (pid == 0 && !current.end && current.gaps.empty()) break;  // Its first fact is still being written.
+    if (const auto ended = reaped_.find(pid); ended != reaped_.end() && ended->second.time > process.start.time) {
+      add(ended->second);
+    } else if (trace::Descriptor handle = watch_process(pid)) {
+      living_[pid] = std::move(handle);
+    } else if (!status_of(pid)) {
+      add(trace::Gone{pid, current.time});
+    }
+  }
+  if (current.resolved_sites.size() < current.sites.size()) {
+    for (trace::ResolvedSite& site : resolver_.resolve_new_sites(current)) add(std::move(site));
+  }
+  read_notes();
+  return changed;
+}
+
+void Observer::finish() {
+  update();
+  reader_.finish();
+}
+
+void Observer::read_notes() {
+  std::array<char, 8192> buffer;
+  for (ssize_t size = 0; (size = pread(notes_.get(), buffer.data(), buffer.size(), notes_read_)) > 0;) {
+    std::string_view line(buffer.data(), size);
+    line = line.substr(0, line.find('\n'));
+    notes_read_ += std::min<off_t>(std::ssize(line) + 1, size);
+    const auto label = line.find(": ");
+    if (label == std::string_view::npos) continue;
+    const std::string text(line.substr(label + 2));
+    const auto is_new = [&](const std::vector<std::string>& known) {
+      return std::ranges::none_of(known, [&](const std::string& it) { return it.ends_with(text); });
+    };
+    if (line.starts_with("unsupported: ") && is_new(job()->gaps)) add(trace::Unsupported{text});
+    if (line.starts_with("gap: ") && is_new(job()->gaps)) add(trace::Gap{text});
+    if (line.starts_with("notice: ") && is_new(job()->notices)) add(trace::Notice{text});
+  }
+}
+
+void Observer::note_ended(const std::map<pid_t, int>& reaped) {
+  const trace::Nanos time = trace::now();
+  for (const auto& [pid, status] : reaped) reaped_[pid] = {pid, time, status};
+  std::erase_if(living_, [&](const auto& entry) {
+    const auto& [pid, handle] = entry;
+    pollfd ended{handle.get(), POLLIN, 0};
+    if (poll(&ended, 1, 0) <= 0) return false;
+    // Until its parent reaps it, a process's status can be read from outside.
+    const auto zombie = status_of(pid);
+    add(reaped_.contains(pid) ? reaped_[pid] : trace::Gone{pid, time, zombie ? zombie->wait_status : -1});
+    return true;
+  });
+}
+
+std::vector<int> Observer::descriptors() const {
+  std::vector<int> numbers;
+  for (const auto& [pid, handle] : living_) numbers.push_back(handle.get());
+  return numbers;
+}
+
+bool Observer::has_living_rank() const {
+  return std::ranges::any_of(job()->processes,
+                             [&](const trace::Process& it) { return it.join && living_.contains(it.start.pid); });
+}
+
+void Observer::begin_measuring(const std::vector<int>& pids) {
+  for (const int pid : pids) inspector_.begin_measuring(pid, *job());
+}
+
+void Observer::inspect(const std::vector<int>& pids) {
+  for (const int pid : pids) add(inspector_.inspect(pid, *job(), resolver_));
+}
+
+}  // namespace ranksan::supervisor

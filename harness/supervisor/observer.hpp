@@ -1,0 +1,56 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <filesystem>
+#include <map>
+#include <vector>
+
+#include "harness/supervisor/inspector.hpp"
+#include "harness/supervisor/resolver.hpp"
+#include "harness/trace/descriptor.hpp"
+#include "harness/trace/reader.hpp"
+#include "harness/trace/writer.hpp"
+
+namespace ranksan::supervisor {
+
+/// Keeps a live job's traces in memory, and adds what can be seen only from outside its processes.
+/// That goes to a trace of its own too, so the job can be judged again later.
+class Observer {
+ public:
+  explicit Observer(const std::filesystem::path& trace_folder);
+
+  const std::shared_ptr<trace::Job>& job() const { return reader_.job(); }
+  /// Where the job's processes may append a line that has no trace to go in.
+  std::filesystem::path notes_path() const;
+
+  void add(trace::Fact fact);
+  /// Brings the job up to now. Returns whether it did anything since the last call.
+  bool update();
+  void finish();
+
+  /// `reaped` has the wait statuses of this process's children that have ended.
+  void note_ended(const std::map<pid_t, int>& reaped);
+  /// One for each process with a trace. It becomes readable when that process ends.
+  std::vector<int> descriptors() const;
+  bool has_living_rank() const;
+
+  void begin_measuring(const std::vector<int>& pids);
+  void stop_measuring() { inspector_.stop_measuring(); }
+  void inspect(const std::vector<int>& pids);
+
+ private:
+  void read_notes();
+
+  trace::Writer writer_;
+  trace::Reader reader_;
+  trace::Descriptor notes_;
+  off_t notes_read_ = 0;
+  Resolver resolver_;
+  Inspector inspector_;
+  std::map<pid_t, trace::Descriptor> living_;
+  std::map<pid_t, trace::Gone> reaped_;
+  std::size_t processes_seen_ = 0;
+};
+
+}  // namespace ranksan::supervisor

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <filesystem>
+#include <stdexcept>
+
+#include "harness/trace/descriptor.hpp"
+
+namespace ranksan::supervisor {
+
+struct FolderInUse : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
+/// The folder that a command writes to, locked against other commands for as long as this lives.
+class OutFolder {
+ public:
+  /// Makes it if need be. Throws FolderInUse, or std::runtime_error.
+  explicit OutFolder(const std::filesystem::path& path);
+  /// `ranksan-out`, or while that is in use `ranksan-out-2`, and so on.
+  static OutFolder first_free();
+
+  const std::filesystem::path& path() const { return path_; }
+  /// The absolute path of the folder for traces. Removes an earlier run's, and nothing else.
+  std::filesystem::path fresh_trace_folder() const;
+
+ private:
+  std::filesystem::path path_;
+  trace::Descriptor lock_;
+};
+
+}  // namespace ranksan::supervisor

@@ -1,0 +1,38 @@
+// What /proc says about processes, and how to end a tree of them.
+#pragma once
+
+#include <sys/types.h>
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "harness/trace/descriptor.hpp"
+
+namespace ranksan::supervisor {
+
+/// Empty if it cannot be read.
+std::string read_file(const std::filesystem::path& path);
+
+struct ProcessStatus {
+  std::string name;
+  char state = '?';
+  pid_t parent = 0;
+  double cpu_seconds = 0;
+  int wait_status = 0;  ///< Of a zombie.
+};
+/// Of a process or a thread. Empty once it is gone.
+std::optional<ProcessStatus> status_of(pid_t pid);
+/// Read and written through system calls.
+std::uint64_t io_bytes_of(pid_t pid);
+
+/// Becomes readable when the process ends. Invalid if it has been reaped.
+trace::Descriptor watch_process(pid_t pid);
+std::vector<pid_t> descendants_of(pid_t pid);
+
+/// Ends every descendant of this process but the `spared` ones and theirs, and waits until they are gone.
+void end_descendants(const std::vector<pid_t>& spared);
+
+}  // namespace ranksan::supervisor

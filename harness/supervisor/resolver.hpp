@@ -1,0 +1,27 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "harness/supervisor/source_file.hpp"
+#include "harness/supervisor/symbolizer.hpp"
+#include "harness/trace/job.hpp"
+
+namespace ranksan::supervisor {
+
+/// Adds to a recorded stack what only the job's files can tell: lines, whose code it is, and the source.
+class Resolver {
+ public:
+  trace::Stack resolve(const trace::Job& job, const trace::Stack& recorded);
+  /// The job's sites that have not been resolved yet.
+  std::vector<trace::ResolvedSite> resolve_new_sites(const trace::Job& job);
+
+ private:
+  const SourceFile& source(const std::string& path);
+
+  Symbolizer symbolizer_;
+  std::map<std::string, SourceFile> sources_;
+};
+
+}  // namespace ranksan::supervisor
