@@ -25,6 +25,7 @@ reports::VariantResult run_variant(const Manifest& manifest, bool is_bug, const 
   if (is_bug && manifest.stall_timeout) options.stall_timeout = *manifest.stall_timeout;
 
   reports::VariantResult result{.folder = manifest.name + (is_bug ? "/bug" : "/fixed")};
+  if (is_bug) result.expected = manifest.kind;
   const trace::Nanos began = trace::now();
   result.run = run_logged(command, out / result.folder, options);
   result.seconds = static_cast<double>(trace::now() - began) / trace::kSecond;
