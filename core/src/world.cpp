@@ -7,13 +7,11 @@
 #include <deque>
 #include <exception>
 #include <numeric>
-#include <torch/csrc/distributed/c10d/HashStore.hpp>
-#include <torch/csrc/distributed/c10d/PrefixStore.hpp>
-#include <torch/csrc/distributed/c10d/TCPStore.hpp>
 
 #include "backends.hpp"
 #include "marker.hpp"
 #include "ranksan/sampler.hpp"
+#include "rendezvous.hpp"
 #include "require.hpp"
 
 namespace ranksan {
@@ -22,7 +20,6 @@ namespace {
 using detail::Marker;
 using detail::MarkerInputs;
 using detail::require;
-using Store = c10::intrusive_ptr<c10d::Store>;
 
 std::atomic<const World*> current_world = nullptr;
 
@@ -52,7 +49,7 @@ at::Device choose_device(const Launch& launch, std::optional<at::Device> wanted)
             " GPUs");
     if (wanted->has_index()) return *wanted;
   }
-  // The launcher may show each rank only its own GPU; claim_gpu() finds out whether it did.
+  // The launcher may show each rank only its own GPU; the rendezvous finds out whether it did.
   if (gpus == 1) return {at::kCUDA, 0};
   const int local_ranks = std::max(launch.local_size.value_or(0), launch.local_rank + 1);
   require(local_ranks <= gpus, "more ranks than GPUs: this machine runs ", launch.local_size ? "" : "at least ",
@@ -60,34 +57,12 @@ at::Device choose_device(const Launch& launch, std::optional<at::Device> wanted)
   return {at::kCUDA, static_cast<at::DeviceIndex>(launch.local_rank)};
 }
 
-void claim_gpu(const Store& store, int rank, at::Device device) {
+std::string identity_of(at::Device gpu) {
   cudaDeviceProp properties{};
-  C10_CUDA_CHECK(cudaGetDeviceProperties(&properties, device.index()));
-  std::string key = "gpu";
-  for (const char byte : properties.uuid.bytes) key += "/" + std::to_string(byte);
-  const std::string owner = store->compareSet(key, std::string(), std::to_string(rank));
-  require(owner == std::to_string(rank), "more ranks than GPUs: ranks ", owner, " and ", rank,
-          " see only one GPU, and it is the same one");
-}
-
-bool hosts_store(const Launch& launch) { return launch.size > 1 && launch.rank == 0 && !launch.launcher_hosts_store; }
-
-Store connect(const Launch& launch, std::chrono::milliseconds timeout) {
-  if (launch.size == 1) return c10::make_intrusive<c10d::HashStore>();
-  c10d::TCPStoreOptions options;
-  options.port = static_cast<uint16_t>(launch.master_port);
-  options.isServer = hosts_store(launch);
-  options.numWorkers = launch.size;
-  options.multiTenant = true;
-  options.timeout = timeout;
-  const Store store = c10::make_intrusive<c10d::TCPStore>(launch.master_address, options);
-
-  // The server stays for the life of the process: a quick rank may reach it for the next World while
-  // rank 0 is still in this one. So keys are kept apart by World, and by restart for torchrun's server.
-  static auto& server = *new Store();
-  static int worlds = 0;
-  if (options.isServer) server = store;
-  return c10::make_intrusive<c10d::PrefixStore>(c10::str("ranksan/", launch.restart_count, "/", worlds++), store);
+  C10_CUDA_CHECK(cudaGetDeviceProperties(&properties, gpu.index()));
+  std::string identity;
+  for (const char byte : properties.uuid.bytes) identity += std::to_string(byte) + ",";
+  return identity;
 }
 
 }  // namespace
@@ -97,9 +72,9 @@ struct World::State {
   at::Device device;
   Backend backend;
   std::chrono::milliseconds timeout;
-  bool must_claim_gpu;
+  std::optional<std::string> gpu_to_claim;
   int exceptions_at_start = std::uncaught_exceptions();
-  Store store;
+  std::optional<detail::Rendezvous> rendezvous;
   int group_count = 0;
   std::deque<Group> groups;  // Not a vector: references from group() must survive new_group().
 
@@ -111,15 +86,12 @@ struct World::State {
       return MarkerInputs{name,        std::vector<int64_t>(ranks.begin(), ranks.end()), launch.rank,
                           launch.size, group_backend == Backend::nccl ? "nccl" : "gloo", int64_t{device.index()}};
     });
-    if (!store) {
-      store = connect(launch, timeout);
-      if (must_claim_gpu) claim_gpu(store, launch.rank, device);
-    }
+    if (!rendezvous) rendezvous.emplace(launch, timeout, gpu_to_claim);
     const auto own = std::ranges::find(ranks, launch.rank);
     if (own == ranks.end()) return std::nullopt;
     auto group = std::make_shared<detail::GroupState>(
         detail::GroupState{name, ranks, static_cast<int>(own - ranks.begin()), group_backend, device, group_timeout});
-    group->process_group = detail::make_process_group(*group, store);
+    group->process_group = detail::make_process_group(*group, rendezvous->store());
     return groups.emplace_back(Group(std::move(group)));
   }
 
@@ -128,13 +100,6 @@ struct World::State {
     const Marker marker("ProcessGroup.destroy", [&] { return MarkerInputs{group.name()}; });
     const auto process_group = std::move(group.state_->process_group);
     failing ? process_group->abort() : process_group->shutdown();
-  }
-
-  // The others may still need the store, to connect a group that its host is not in.
-  void leave(bool failing) const {
-    if (launch.size == 1 || launch.launcher_hosts_store) return;
-    if (store->add("left", 1) == launch.size) store->set("all left", std::string("yes"));
-    if (hosts_store(launch) && !failing) store->wait({"all left"});
   }
 };
 
@@ -147,8 +112,8 @@ World::World(const WorldOptions& options) {
 
   const Backend backend = options.backend.value_or(device.is_cuda() ? Backend::nccl : Backend::gloo);
   const bool named_gpu = options.device && options.device->has_index();
-  const bool must_claim_gpu = device.is_cuda() && !named_gpu && c10::cuda::device_count() == 1;
-  state_ = std::make_unique<State>(State{launch, device, backend, options.timeout, must_claim_gpu});
+  state_ = std::make_unique<State>(State{launch, device, backend, options.timeout});
+  if (device.is_cuda() && !named_gpu && c10::cuda::device_count() == 1) state_->gpu_to_claim = identity_of(device);
   std::vector<int> everyone(launch.size);
   std::iota(everyone.begin(), everyone.end(), 0);
   state_->add_group(everyone, backend, options.timeout);
@@ -168,7 +133,7 @@ World::~World() {
   for (auto group = state_->groups.rbegin(); group != state_->groups.rend(); ++group) {
     attempt([&] { State::destroy(*group, failing); });
   }
-  attempt([&] { state_->leave(failing); });
+  attempt([&] { state_->rendezvous->leave(/*wait_for_others=*/!failing); });
 }
 
 const World* World::current() { return current_world; }

@@ -26,7 +26,7 @@ int run(int argc, char** argv, const std::function<void(Variant)>& train, const 
   try {
     train(variant == "bug" ? Variant::bug : Variant::fixed);
   } catch (const std::exception& error) {
-    std::cerr << "error: " << error.what() << '\n';
+    std::cerr << "error: " + std::string(error.what()) + '\n';  // One write, as the ranks share the stream.
     return 1;
   }
   return 0;
