@@ -24,3 +24,18 @@ function(ranksan_use_core target)
   set_target_properties(${target} PROPERTIES POSITION_INDEPENDENT_CODE OFF)
   target_compile_options(${target} PRIVATE -fPIC)
 endfunction()
+
+include(InstallCore)
+
+if(RANKSAN_TESTS)
+  add_subdirectory(tests)
+
+  # The tests build the example as a project of its own. This target gives it an entry for clang-tidy.
+  add_executable(core_example EXCLUDE_FROM_ALL example/train.cpp)
+  ranksan_use_core(core_example)
+
+  add_executable(core_train EXCLUDE_FROM_ALL bench/train.cpp)
+  ranksan_use_core(core_train)
+  set_target_properties(core_train PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bench")
+  add_dependencies(benchmarks core_train)
+endif()
