@@ -38,3 +38,6 @@ target_link_options(ranksan_vgpu_operators PRIVATE LINKER:-z,defs)
 
 add_subdirectory(python)
 add_custom_target(ranksan_vgpu DEPENDS ranksan_vgpu_cuda ranksan_vgpu_operators ranksan_vgpu_python)
+add_dependencies(benchmarks ranksan_vgpu)
+
+add_subdirectory(tests)

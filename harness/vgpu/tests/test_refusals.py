@@ -1,0 +1,70 @@
+"""What cannot run says so: to the caller, and in the notes that make the verdict inconclusive."""
+
+import pytest
+import ranksan_vgpu
+import torch
+from forked import forked, notes
+
+
+def assert_noted(name):
+    assert any(line.startswith("unsupported: ") and name in line for line in notes()), notes()
+
+
+@forked()
+def test_an_operator_without_a_cpu_kernel_is_named():
+    values = torch.ones(2, device="cuda")
+    with pytest.raises(NotImplementedError, match="aten::_fused_dropout cannot run on virtual GPUs"):
+        torch._fused_dropout(values, 0.5)
+    assert_noted("aten::_fused_dropout")
+    assert values.sum().item() == 2
+
+
+@forked()
+def test_a_cuda_kernel_is_named():
+    with pytest.raises(RuntimeError, match="CUDA kernel .*spin_kernel.* cannot run on virtual GPUs"):
+        torch.cuda._sleep(1)
+        torch.cuda.synchronize()
+    assert_noted("spin_kernel")
+
+
+@forked()
+def test_graph_capture_is_refused():
+    with pytest.raises(RuntimeError, match="turn CUDA graphs off"), torch.cuda.graph(torch.cuda.CUDAGraph()):
+        pass
+    assert_noted("CUDA graph capture")
+
+
+@forked()
+def test_a_triton_kernel_is_named():
+    ranksan_vgpu.attach()
+    import triton
+
+    @triton.jit
+    def my_kernel(values, block: triton.language.constexpr):
+        pass
+
+    configs = [triton.Config({"block": block}) for block in (1, 2)]
+    values = torch.ones(1, device="cuda")
+    for launch in (lambda: my_kernel[(1,)](values, 1), lambda: triton.autotune(configs, [])(my_kernel)[(1,)](values)):
+        with pytest.raises(NotImplementedError, match="Triton kernel my_kernel cannot run on virtual GPUs"):
+            launch()
+    assert_noted("my_kernel")
+
+
+@forked()
+def test_compile_runs_eagerly_with_a_notice():
+    ranksan_vgpu.attach()
+    model, inputs = torch.nn.Linear(2, 2).cuda(), torch.ones(2, device="cuda")
+    assert notes() == []
+    compiled = torch.compile(model, fullgraph=True, mode="reduce-overhead")
+    assert torch.equal(compiled(inputs), model(inputs))
+    assert list(compiled.state_dict()) == ["_orig_mod.weight", "_orig_mod.bias"]
+    assert notes() == ["notice: torch.compile runs eagerly on virtual GPUs"]
+
+
+@forked()
+def test_a_cpu_only_pytorch_is_told_what_to_install():
+    torch.version.cuda = None
+    with pytest.raises(SystemExit, match="install the CUDA build"):
+        ranksan_vgpu.attach()
+    assert_noted("a build without CUDA")

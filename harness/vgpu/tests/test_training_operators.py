@@ -1,0 +1,153 @@
+"""What training uses and the CPU has no kernel for, or another one."""
+
+import copy
+
+import pytest
+import torch
+from forked import forked, join_group
+from torch import nn
+from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.nn.functional import scaled_dot_product_attention
+from torch.utils._pytree import tree_leaves
+
+
+def outputs_and_gradients(function, inputs, parameters=()):
+    inputs = [tensor.detach().requires_grad_() for tensor in inputs]
+    outputs = tree_leaves(function(*inputs))
+    gradients = torch.autograd.grad(sum(output.sin().sum() for output in outputs), [*inputs, *parameters])
+    return [tensor.detach().cpu() for tensor in (*outputs, *gradients)]
+
+
+def assert_same_on_gpu(module, *inputs):
+    on_gpu = copy.deepcopy(module).cuda()
+    torch.testing.assert_close(
+        outputs_and_gradients(on_gpu, [tensor.cuda() for tensor in inputs], list(on_gpu.parameters())),
+        outputs_and_gradients(module, inputs, list(module.parameters())),
+    )
+
+
+@forked()
+def test_layers_agree_with_the_cpu_even_with_cudnn_switched_on():
+    torch.backends.cudnn.enabled = torch.backends.cudnn.benchmark = True
+    torch.set_default_dtype(torch.float64)
+    for layer in (
+        nn.LSTM(4, 5, num_layers=2, bidirectional=True),
+        nn.LSTM(4, 5, bias=False, proj_size=2),
+        nn.GRU(4, 5, num_layers=2, bidirectional=True),
+        nn.GRU(4, 5, bias=False),
+        nn.RNN(4, 5),
+        nn.RMSNorm(4),
+        nn.RMSNorm([3, 4], elementwise_affine=False),
+        nn.BatchNorm1d(3),
+        nn.Conv1d(3, 6, 2, groups=3),
+        nn.ConvTranspose1d(3, 2, 2),
+        nn.TransformerEncoderLayer(4, 2, 8, dropout=0.0),
+    ):
+        assert_same_on_gpu(layer, torch.randn(6, 3, 4))
+
+
+@forked()
+def test_attention_agrees_with_its_definition_under_every_back_end():
+    query, key, value = torch.randn(2, 4, 37, 8), torch.randn(2, 2, 37, 8), torch.randn(2, 2, 37, 8)
+    visible = torch.rand(37, 37) > 0.3
+    for mask, causal in ((None, False), (None, True), (visible, False), (torch.randn(2, 1, 37, 37), False)):
+
+        def attend(*inputs, mask=mask, causal=causal):
+            mask = None if mask is None else mask.to(inputs[0].device)
+            return scaled_dot_product_attention(*inputs, mask, is_causal=causal, enable_gqa=True)
+
+        with sdpa_kernel(SDPBackend.MATH):
+            expected = outputs_and_gradients(attend, [query, key, value])
+        for backend in (SDPBackend.MATH, SDPBackend.FLASH_ATTENTION, SDPBackend.CUDNN_ATTENTION):
+            with sdpa_kernel(backend):
+                actual = outputs_and_gradients(attend, [query.cuda(), key.cuda(), value.cuda()])
+            torch.testing.assert_close(actual, expected, rtol=1e-4, atol=1e-4)
+
+
+@forked(ranks=3)
+def test_sync_batch_norm_equals_batch_norm_on_the_whole_batch():
+    join_group()
+    torch.manual_seed(0)
+    whole, plain = torch.randn(7, 3, 4, 2) * 3 + 1, nn.BatchNorm2d(3)
+    nn.init.normal_(plain.weight)
+    nn.init.normal_(plain.bias)
+    synced = nn.SyncBatchNorm.convert_sync_batchnorm(copy.deepcopy(plain)).cuda()
+    share = [slice(0, 1), slice(1, 3), slice(3, 7)][torch.distributed.get_rank()]
+
+    expected = outputs_and_gradients(plain, [whole], list(plain.parameters()))
+    actual = outputs_and_gradients(synced, [whole[share].cuda()], list(synced.parameters()))
+    for_parameters = torch.stack(actual[2:]).cuda()
+    torch.distributed.all_reduce(for_parameters)
+    torch.testing.assert_close(actual[:2], [tensor[share] for tensor in expected[:2]])
+    torch.testing.assert_close(for_parameters.cpu(), torch.stack(expected[2:]))
+    torch.testing.assert_close(synced.state_dict(), plain.state_dict(), check_device=False)
+
+
+@forked()
+def test_fused_and_foreach_optimizers_agree_with_the_plain_ones():
+    def trained(kind, device, **options):
+        torch.manual_seed(0)
+        model, inputs = nn.Linear(4, 3).to(device), torch.randn(5, 4).to(device)
+        optimizer = kind(model.parameters(), lr=0.1, weight_decay=0.01, **options)
+        for _ in range(3):
+            optimizer.zero_grad()
+            model(inputs).square().mean().backward()
+            optimizer.step()
+        return model.weight.cpu()
+
+    for kind in (torch.optim.SGD, torch.optim.Adam, torch.optim.AdamW):
+        torch.testing.assert_close(trained(kind, "cuda", fused=True), trained(kind, "cpu"))
+    for kind in (torch.optim.Adam, torch.optim.RMSprop, torch.optim.Adagrad, torch.optim.NAdam):
+        torch.testing.assert_close(trained(kind, "cuda", foreach=True), trained(kind, "cpu"))
+
+
+class Mixed(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.image = nn.Sequential(nn.Conv2d(2, 4, 3), nn.BatchNorm2d(4), nn.GELU(), nn.Flatten(2))
+        self.recurrent = nn.LSTM(16, 8, batch_first=True)
+        self.sequence = nn.Sequential(nn.TransformerEncoderLayer(8, 2, 16, 0.0, batch_first=True), nn.Linear(8, 3))
+
+    def forward(self, images):
+        return self.sequence(self.recurrent(self.image(images))[0]).log_softmax(-1)[..., 0].mean().neg()
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16], ids=str)
+@forked()
+def test_autocast_stays_near_full_precision(dtype):
+    torch.manual_seed(0)
+    model, images = Mixed().cuda(), torch.randn(6, 2, 6, 6).cuda()
+
+    def gradient(enabled):
+        with torch.autocast("cuda", dtype, enabled=enabled):
+            assert model.image(images).dtype == (dtype if enabled else torch.float32)
+            loss = model(images)
+        return torch.cat([part.flatten() for part in torch.autograd.grad(loss * 64, list(model.parameters()))])
+
+    exact = gradient(False)
+    assert 0 < (gradient(True) - exact).norm() < 0.05 * exact.norm()
+
+
+@pytest.mark.parametrize("fused", [False, True])
+@forked()
+def test_the_scaler_skips_a_step_that_overflowed(fused):
+    weight = nn.Parameter(torch.ones(1, device="cuda"))
+    optimizer, scaler = torch.optim.SGD([weight], lr=0.5, fused=fused), torch.amp.GradScaler(init_scale=2.0**16)
+    history = []
+    for _ in range(2):
+        optimizer.zero_grad()
+        scaler.scale(weight.half().float().sum()).backward()
+        scaler.step(optimizer)
+        scaler.update()
+        history.append((weight.item(), scaler.get_scale()))
+    assert history == [(1.0, 2.0**15), (0.5, 2.0**15)]
+
+
+@forked()
+def test_half_precision_runs_where_the_cpu_has_only_float():
+    values = torch.randn(1, 1, 4, 4, 4).half()
+    with pytest.raises(NotImplementedError):
+        nn.functional.avg_pool3d(values, 2)
+    torch.testing.assert_close(
+        nn.functional.avg_pool3d(values.cuda(), 2).cpu(), nn.functional.avg_pool3d(values.float(), 2).half()
+    )
