@@ -3,9 +3,12 @@
 #include <c10/core/CPUAllocator.h>
 #include <c10/cuda/CUDACachingAllocator.h>
 
+#include <algorithm>
 #include <cstring>
+#include <span>
 
 #include "../services.hpp"
+#include "layouts.hpp"
 
 namespace ranksan::vgpu {
 namespace {
@@ -96,37 +99,58 @@ at::Tensor host_alias(const at::Tensor& tensor) {
   return tensor_like(tensor, alias_storage(tensor.storage()), tensor.storage_offset());
 }
 
-at::Tensor Aliases::to_host(const at::Tensor& tensor) {
+at::Tensor Aliases::to_host(const at::Tensor& tensor, bool written) {
+  if (has_parts(tensor)) {
+    const auto known = std::ranges::find_if(with_parts_, [&](const Pair& pair) { return pair.device.is_same(tensor); });
+    at::Tensor host = with_parts_replaced(tensor, [&](const at::Tensor& part) { return to_host(part, written); });
+    if (known == with_parts_.end()) return with_parts_.emplace_back(Pair{tensor, std::move(host), written}).host;
+    known->written |= written;
+    return known->host;
+  }
   const Pair* same_storage = nullptr;
-  for (size_t i = pairs_.size() - std::min(pairs_.size(), kRepeatWindow); i < pairs_.size(); ++i) {
-    if (pairs_[i].device.is_same(tensor)) return pairs_[i].host;
-    if (pairs_[i].device.storage().is_alias_of(tensor.storage())) same_storage = &pairs_[i];
+  for (Pair& pair : std::span(dense_).last(std::min(dense_.size(), kRepeatWindow))) {
+    if (pair.device.is_same(tensor)) {
+      pair.written |= written;
+      return pair.host;
+    }
+    if (pair.device.storage().is_alias_of(tensor.storage())) same_storage = &pair;
   }
   at::Tensor host =
       same_storage ? tensor_like(tensor, same_storage->host.storage(), tensor.storage_offset()) : host_alias(tensor);
-  pairs_.push_back({tensor, host});
-  return host;
+  return dense_.emplace_back(Pair{tensor, std::move(host), written}).host;
 }
 
-void Aliases::write_back(const at::Tensor& tensor) {
-  const at::Tensor& host =
-      std::ranges::find_if(pairs_, [&](const Pair& pair) { return pair.device.is_same(tensor); })->host;
-  if (host.storage().data() != tensor.storage().data()) {
-    tensor.storage().set_data_ptr_noswap(take_memory(host.storage(), tensor.device()));
-    tensor.storage().set_nbytes(host.storage().nbytes());
+void Aliases::write_back() {
+  for (const auto& [tensor, host, written] : dense_) {
+    if (!written) continue;
+    if (host.storage().data() != tensor.storage().data()) {
+      tensor.storage().set_data_ptr_noswap(take_memory(host.storage(), tensor.device()));
+      tensor.storage().set_nbytes(host.storage().nbytes());
+    }
+    if (host.sizes() != tensor.sizes() || host.strides() != tensor.strides() ||
+        host.storage_offset() != tensor.storage_offset()) {
+      tensor.unsafeGetTensorImpl()->set_sizes_and_strides(host.sizes(), host.strides(), host.storage_offset());
+    }
+    if (host.is_conj() != tensor.is_conj()) tensor._set_conj(host.is_conj());
   }
-  if (host.sizes() != tensor.sizes() || host.strides() != tensor.strides() ||
-      host.storage_offset() != tensor.storage_offset()) {
-    tensor.unsafeGetTensorImpl()->set_sizes_and_strides(host.sizes(), host.strides(), host.storage_offset());
+  for (const Pair& pair : with_parts_) {
+    if (!pair.written) continue;
+    const c10::Device device = pair.device.device();
+    assign_parts(pair.device,
+                 with_parts_replaced(pair.host, [&](const at::Tensor& part) { return to_device(part, device); }));
   }
-  if (host.is_conj() != tensor.is_conj()) tensor._set_conj(host.is_conj());
 }
 
 at::Tensor Aliases::to_device(const at::Tensor& result, c10::Device device) {
+  if (has_parts(result)) {
+    const auto known = std::ranges::find_if(with_parts_, [&](const Pair& pair) { return pair.host.is_same(result); });
+    if (known != with_parts_.end()) return known->device;
+    return with_parts_replaced(result, [&](const at::Tensor& part) { return to_device(part, device); });
+  }
   c10::Storage storage;
-  // A storage with one user is the result's own.
+  // A result with one user, on a storage with one user, is new.
   if (result.storage().use_count() > 1 || result.use_count() > 1) {
-    for (const Pair& pair : pairs_) {
+    for (const Pair& pair : dense_) {
       if (pair.host.is_same(result)) return pair.device;
       if (pair.host.storage().is_alias_of(result.storage())) storage = pair.device.storage();
     }
@@ -135,9 +159,7 @@ at::Tensor Aliases::to_device(const at::Tensor& result, c10::Device device) {
     storage = c10::Storage(c10::Storage::use_byte_size_t(), result.storage().nbytes(),
                            take_memory(result.storage(), device), &device_allocator(), true);
   }
-  at::Tensor tensor = tensor_like(result, std::move(storage), result.storage_offset());
-  pairs_.push_back({tensor, result});
-  return tensor;
+  return dense_.emplace_back(Pair{tensor_like(result, std::move(storage), result.storage_offset()), result}).device;
 }
 
 AllocateOnDevice::AllocateOnDevice() : before_(std::exchange(allocating_on_device, true)) {}

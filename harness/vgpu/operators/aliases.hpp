@@ -6,6 +6,8 @@
 #include <c10/util/FunctionRef.h>
 #include <c10/util/SmallVector.h>
 
+#include <vector>
+
 namespace ranksan::vgpu {
 
 // Both reach into lists, and pass over undefined tensors.
@@ -21,22 +23,21 @@ at::Tensor host_alias(const at::Tensor& tensor);
 // The aliases of one call. A tensor or storage that occurs twice gets one alias, since kernels compare them.
 class Aliases {
  public:
-  at::Tensor to_host(const at::Tensor& tensor);
-  // Passes on the kernel's changes to an argument's shape and storage.
-  void write_back(const at::Tensor& tensor);
+  at::Tensor to_host(const at::Tensor& tensor, bool written = false);
+  // Passes on the kernel's changes to the shapes and storages of the arguments that it wrote.
+  void write_back();
   // Turns a kernel's result into a GPU tensor, if possible without a copy.
   at::Tensor to_device(const at::Tensor& result, c10::Device device);
-
-  size_t size() const { return pairs_.size(); }
-  const at::Tensor& on_device(size_t index) const { return pairs_[index].device; }
 
  private:
   struct Pair {
     at::Tensor device;
     at::Tensor host;
+    bool written = false;
   };
 
-  c10::SmallVector<Pair, 6> pairs_;
+  c10::SmallVector<Pair, 6> dense_;
+  std::vector<Pair> with_parts_;
 };
 
 // In this scope, the thread's CPU tensors get their memory from the current GPU's caching allocator.

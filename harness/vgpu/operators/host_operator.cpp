@@ -48,8 +48,12 @@ bool is_narrow(const at::Tensor& tensor) {
 
 }  // namespace
 
-HostOperator::HostOperator(const c10::OperatorHandle& handle, std::optional<c10::KernelFunction> substitute)
-    : handle(handle), substitute_(std::move(substitute)), arity_(handle.schema().arguments().size()) {
+HostOperator::HostOperator(const c10::OperatorHandle& handle, c10::DispatchKey cpu_key,
+                           std::optional<c10::KernelFunction> substitute)
+    : handle(handle),
+      cpu_key_(cpu_key),
+      substitute_(std::move(substitute)),
+      arity_(handle.schema().arguments().size()) {
   const c10::FunctionSchema& schema = handle.schema();
   for (size_t i = 0; i < arity_; ++i) {
     const c10::Argument& argument = schema.arguments()[i];
@@ -61,6 +65,8 @@ HostOperator::HostOperator(const c10::OperatorHandle& handle, std::optional<c10:
   is_foreach_ = schema.name().starts_with("aten::_foreach_");
   data_dependent_ = handle.hasTag(at::Tag::dynamic_output_shape) || handle.hasTag(at::Tag::data_dependent_output) ||
                     untagged_data_dependent().contains(schema.name());
+  // The shapes of a sparse tensor's parts depend on its data.
+  data_dependent_ |= cpu_key != c10::DispatchKey::CPU;
   // LAPACK trusts its pivots, so a rehearsal with made-up ones would write out of bounds.
   data_dependent_ |=
       std::ranges::any_of(schema.arguments(), [](const auto& argument) { return argument.name().ends_with("pivots"); });
@@ -94,7 +100,7 @@ std::optional<c10::Device> HostOperator::common_device(Arguments arguments) cons
   for (size_t i = 0; i < arity_; ++i) {
     for_each_tensor(arguments[i], [&](const at::Tensor& tensor) {
       if (tensor.is_cpu() && !written_[i] && (tensor.dim() == 0 || allowed_on_cpu_[i])) return;
-      if (written_[i]) tensor.storage().mutable_data();  // Ends copy-on-write sharing.
+      if (written_[i] && tensor.has_storage()) tensor.storage().mutable_data();  // Ends copy-on-write sharing.
       if (!common) common = tensor.device();
       if (tensor.device() == *common) return;
       if (!is_foreach_) refuse_devices(i, *common, tensor.device());
@@ -135,24 +141,20 @@ bool HostOperator::needs_data_on_host(Arguments arguments) const {
 void HostOperator::run_now(torch::jit::Stack& stack, c10::Device device) const {
   const size_t first = stack.size() - arity_;
   Aliases aliases;
-  c10::SmallVector<at::Tensor, 2> written;
   for (size_t i = 0; i < arity_; ++i) {
     replace_tensors(stack[first + i], [&](const at::Tensor& tensor) {
-      if (!tensor.is_cuda()) return tensor;
-      if (written_[i] && !is_foreach_) written.push_back(tensor);
-      return aliases.to_host(tensor);
+      return tensor.is_cuda() ? aliases.to_host(tensor, written_[i]) : tensor;
     });
   }
   {
     const AllocateOnDevice on_device;
     compute(stack);
   }
-  for (const at::Tensor& tensor : written) aliases.write_back(tensor);
+  aliases.write_back();
   for (size_t i = first; i < stack.size(); ++i) {
     replace_tensors(stack[i], [&](const at::Tensor& result) {
-      TORCH_CHECK_NOT_IMPLEMENTED(result.layout() == at::kStrided && !result.is_quantized() && !result.is_nested(),
-                                  report_unsupported(toString(handle.operator_name()) + ", whose result is not dense,",
-                                                     "keep sparse, nested and quantized tensors on the CPU"));
+      TORCH_CHECK_NOT_IMPLEMENTED(!result.is_quantized(), report_unsupported(toString(handle.operator_name()),
+                                                                             "keep quantized tensors on the CPU"));
       return aliases.to_device(result, device);
     });
   }
@@ -203,7 +205,7 @@ void HostOperator::compute_widened(torch::jit::Stack& stack) const {
 }
 
 void HostOperator::call_cpu_kernel(torch::jit::Stack& stack) const {
-  const c10::DispatchKeySet cpu(c10::DispatchKey::CPU);
+  const c10::DispatchKeySet cpu(cpu_key_);
   if (substitute_) {
     substitute_->callBoxed(handle, cpu, &stack);
   } else {

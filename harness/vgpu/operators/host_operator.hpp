@@ -18,8 +18,9 @@ class WithoutWarnings final : c10::WarningHandler {
 
 class HostOperator {
  public:
-  // `substitute` takes CPU tensors, and stands in for a CPU kernel that is missing or does less than CUDA's.
-  explicit HostOperator(const c10::OperatorHandle& handle, std::optional<c10::KernelFunction> substitute = {});
+  // `cpu_key` picks the CPU kernel. `substitute` stands in for one that is missing or does less than CUDA's.
+  explicit HostOperator(const c10::OperatorHandle& handle, c10::DispatchKey cpu_key = c10::DispatchKey::CPU,
+                        std::optional<c10::KernelFunction> substitute = {});
 
   // The operator's CUDA kernel.
   void call(torch::jit::Stack& stack) const;
@@ -41,6 +42,7 @@ class HostOperator {
   void compute_widened(torch::jit::Stack& stack) const;
   void call_cpu_kernel(torch::jit::Stack& stack) const;
 
+  const c10::DispatchKey cpu_key_;
   const std::optional<c10::KernelFunction> substitute_;
   const size_t arity_;
   std::bitset<64> written_;

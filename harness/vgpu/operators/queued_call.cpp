@@ -3,6 +3,7 @@
 // that it gives are remembered. Unlike meta kernels, this covers every operator and never calls Python.
 #include <ATen/CPUGeneratorImpl.h>
 #include <ATen/EmptyTensor.h>
+#include <ATen/Parallel.h>
 #include <ATen/ops/empty_strided.h>
 #include <c10/cuda/CUDAStream.h>
 
@@ -13,6 +14,7 @@
 #include "../services.hpp"
 #include "aliases.hpp"
 #include "host_operator.hpp"
+#include "layouts.hpp"
 
 namespace ranksan::vgpu {
 namespace {
@@ -105,7 +107,7 @@ std::shared_ptr<const Plan> rehearse(const HostOperator& op, Arguments arguments
       for (size_t i = 0; i < written.size(); ++i) {
         if (written[i].is_same(tensor)) return plan->written[i];
       }
-      TORCH_CHECK(tensor.layout() == at::kStrided && !tensor.is_quantized() && !tensor.is_nested());
+      TORCH_CHECK(!has_parts(tensor) && !tensor.is_quantized());
       // An expanded result could not be copied into.
       return shape_of(tensor.is_non_overlapping_and_dense() ? tensor : tensor.contiguous());
     });
@@ -135,6 +137,7 @@ std::shared_ptr<const Plan> find_plan(const HostOperator& op, Arguments argument
 
 // Runs on the stream's thread. `outputs` has an entry for each result tensor: where the host expects it.
 void compute_into(const HostOperator& op, const Stack& arguments, const std::vector<at::Tensor>& outputs) {
+  at::internal::lazy_init_num_threads();
   const c10::InferenceMode without_autograd;
   // A copy: a boxed kernel with several out arguments drops them before it returns references to them.
   Stack call = arguments;

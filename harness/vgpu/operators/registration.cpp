@@ -39,10 +39,34 @@ const std::set<std::string> kLeftAlone = {"aten::_efficientzerotensor",
 // These have one kernel for all devices, which would choose CUDA code by itself.
 const std::set<std::string> kTakenWhole = {"aten::convolution", "aten::_convolution"};
 
+// For sparse tensors: these only describe or assemble the parts, or pass them to dense operators.
+const std::set<std::string> kSparseLeftAlone = {"aten::_coalesced_",
+                                                "aten::_dimI",
+                                                "aten::_dimV",
+                                                "aten::_nnz",
+                                                "aten::_sparse_coo_tensor_with_dims",
+                                                "aten::_sparse_coo_tensor_with_dims_and_tensors",
+                                                "aten::clone",
+                                                "aten::copy_",
+                                                "aten::copy_sparse_to_sparse_",
+                                                "aten::dense_dim",
+                                                "aten::empty",
+                                                "aten::empty_like",
+                                                "aten::is_coalesced",
+                                                "aten::resize_",
+                                                "aten::resize_as_sparse_",
+                                                "aten::sparse_dim",
+                                                "aten::sparse_resize_",
+                                                "aten::sparse_resize_and_clear_",
+                                                "aten::zeros"};
+
+// For nested tensors: what nn.TransformerEncoder makes of a padding mask in evaluation.
+const std::set<std::string> kNestedTaken = {"aten::_native_multi_head_attention",
+                                            "aten::_transformer_encoder_layer_fwd", "aten::to_padded_tensor"};
+
 class HostKernel final : public c10::OperatorKernel {
  public:
-  HostKernel(const c10::OperatorHandle& op, std::optional<c10::KernelFunction> substitute)
-      : op_(op, std::move(substitute)) {}
+  explicit HostKernel(HostOperator op) : op_(std::move(op)) {}
   void operator()(const c10::OperatorHandle&, c10::DispatchKeySet, Stack* stack) { op_.call(*stack); }
 
  private:
@@ -81,20 +105,51 @@ void refuse_operator(const c10::OperatorHandle& op, Stack*) {
   TORCH_CHECK_NOT_IMPLEMENTED(false, report_unsupported(name, way_out));
 }
 
-std::optional<c10::KernelFunction> choose_kernel(const c10::OperatorHandle& op, const Substitutes& substitutes) {
-  const std::string& name = op.operator_name().name;
-  if (name == "aten::copy_" && op.operator_name().overload_name.empty()) {
-    return c10::KernelFunction::makeFromBoxedFunctor(std::make_unique<CopyKernel>(op));
-  }
-  if (!op.hasKernelForDispatchKey(DispatchKey::CUDA) && !kTakenWhole.contains(name)) return std::nullopt;
-  if (kLeftAlone.contains(name)) return std::nullopt;
-  if (name == "aten::native_dropout") return RANKSAN_KERNEL(dropout);
-  if (const auto found = substitutes.find(toString(op.operator_name())); found != substitutes.end()) {
-    return c10::KernelFunction::makeFromBoxedFunctor(std::make_unique<HostKernel>(op, found->second));
-  }
-  if (!op.hasComputedKernelForDispatchKey(DispatchKey::CPU))
+c10::KernelFunction host_kernel(const c10::OperatorHandle& op, DispatchKey cpu_key,
+                                std::optional<c10::KernelFunction> substitute = {}) {
+  if (!substitute && !op.hasComputedKernelForDispatchKey(cpu_key))
     return c10::KernelFunction::makeFromBoxedFunction<refuse_operator>();
-  return c10::KernelFunction::makeFromBoxedFunctor(std::make_unique<HostKernel>(op, std::nullopt));
+  return c10::KernelFunction::makeFromBoxedFunctor(
+      std::make_unique<HostKernel>(HostOperator(op, cpu_key, std::move(substitute))));
+}
+
+void replace(const c10::OperatorHandle& op, DispatchKey key, c10::KernelFunction kernel) {
+  // Never undone: queued work refers to the kernels.
+  static auto& registrations = *new std::vector<c10::RegistrationHandleRAII>;
+  registrations.push_back(c10::Dispatcher::singleton().registerImpl(op.operator_name(), key, std::move(kernel),
+                                                                    std::nullopt, nullptr, "RankSan's virtual GPUs"));
+}
+
+void replace_dense_kernel(const c10::OperatorHandle& op, const Substitutes& substitutes) {
+  const std::string& name = op.operator_name().name;
+  const std::string full_name = toString(op.operator_name());
+  if (full_name == "aten::copy_") {
+    replace(op, DispatchKey::CUDA, c10::KernelFunction::makeFromBoxedFunctor(std::make_unique<CopyKernel>(op)));
+  } else if (full_name == "aten::native_dropout") {
+    replace(op, DispatchKey::CUDA, RANKSAN_KERNEL(dropout));
+  } else if (substitutes.contains(full_name)) {
+    replace(op, DispatchKey::CUDA, host_kernel(op, DispatchKey::CPU, substitutes.at(full_name)));
+  } else if (kTakenWhole.contains(name) ||
+             (op.hasKernelForDispatchKey(DispatchKey::CUDA) && !kLeftAlone.contains(name))) {
+    replace(op, DispatchKey::CUDA, host_kernel(op, DispatchKey::CPU));
+  }
+}
+
+bool is_view(const c10::OperatorHandle& op) {
+  return std::ranges::any_of(op.schema().returns(), [](const c10::Argument& result) {
+    return result.alias_info() != nullptr && !result.alias_info()->isWrite();
+  });
+}
+
+void replace_other_layouts(const c10::OperatorHandle& op) {
+  const auto take = [&](DispatchKey cuda, DispatchKey cpu) {
+    if (op.hasKernelForDispatchKey(cuda)) replace(op, cuda, host_kernel(op, cpu));
+  };
+  const std::string& name = op.operator_name().name;
+  if (kNestedTaken.contains(name)) take(DispatchKey::NestedTensorCUDA, DispatchKey::NestedTensorCPU);
+  if (kSparseLeftAlone.contains(name) || is_view(op)) return;
+  take(DispatchKey::SparseCUDA, DispatchKey::SparseCPU);
+  take(DispatchKey::SparseCsrCUDA, DispatchKey::SparseCsrCPU);
 }
 
 bool install() {
@@ -106,15 +161,12 @@ bool install() {
 
   // The dispatcher warns of every kernel that is replaced.
   const WithoutWarnings quiet;
-  // Never destroyed: queued work refers to the kernels.
-  auto& registrations = *new std::vector<c10::RegistrationHandleRAII>;
   c10::Dispatcher& dispatcher = c10::Dispatcher::singleton();
   for (const c10::OperatorName& name : dispatcher.getAllOpNames()) {
     const auto op = name.name.starts_with("aten::") ? dispatcher.findSchema(name) : std::nullopt;
-    if (auto kernel = op ? choose_kernel(*op, substitutes) : std::nullopt) {
-      registrations.push_back(dispatcher.registerImpl(name, DispatchKey::CUDA, std::move(*kernel), std::nullopt,
-                                                      nullptr, "RankSan's virtual GPUs"));
-    }
+    if (!op) continue;
+    replace_dense_kernel(*op, substitutes);
+    replace_other_layouts(*op);
   }
   return true;
 }

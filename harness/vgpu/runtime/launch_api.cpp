@@ -43,7 +43,7 @@ std::string kernel_name(const void* host_stub) {
 
 cudaError_t refuse_kernel(const void* host_stub) {
   return refuse_launch("CUDA kernel " + kernel_name(host_stub),
-                       "use PyTorch's own dense operators in its place, or run on real GPUs");
+                       "use PyTorch's own operators in its place, or run on real GPUs");
 }
 
 }  // namespace
@@ -96,6 +96,10 @@ cudaError_t cudaLaunchKernelExC(const cudaLaunchConfig_t*, const void* kernel, v
 // Only a caller that is about to launch the kernel asks these.
 cudaError_t cudaFuncGetAttributes(cudaFuncAttributes*, const void* kernel) { return refuse_kernel(kernel); }
 cudaError_t cudaFuncSetAttribute(const void* kernel, cudaFuncAttribute, int) { return refuse_kernel(kernel); }
+
+cudaError_t cudaOccupancyMaxActiveBlocksPerMultiprocessor(int*, const void* kernel, int, size_t) {
+  return refuse_kernel(kernel);
+}
 
 cudaError_t cudaOccupancyMaxActiveBlocksPerMultiprocessorWithFlags(int*, const void* kernel, int, size_t, unsigned) {
   return refuse_kernel(kernel);

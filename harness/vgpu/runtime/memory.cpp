@@ -1,10 +1,11 @@
 #include "memory.hpp"
 
+#include <pthread.h>
 #include <sys/mman.h>
 
 #include <cstdint>
 #include <map>
-#include <shared_mutex>
+#include <mutex>
 
 #include "../services.hpp"
 #include "errors.hpp"
@@ -14,13 +15,18 @@ namespace ranksan::vgpu {
 namespace {
 
 struct Regions {
-  std::shared_mutex mutex;
+  std::mutex mutex;
   std::map<uintptr_t, Region> by_start;
 };
 
 Regions& regions() {
-  static auto& all = *new Regions;
-  return all;
+  static Regions* const all = [] {
+    // A forked loader worker asks is_device_memory too, so it must not inherit the lock held.
+    const auto unlock = [] { regions().mutex.unlock(); };
+    pthread_atfork([] { regions().mutex.lock(); }, unlock, unlock);
+    return new Regions;
+  }();
+  return *all;
 }
 
 uintptr_t address(const void* pointer) { return reinterpret_cast<uintptr_t>(pointer); }
@@ -28,12 +34,12 @@ uintptr_t address(const void* pointer) { return reinterpret_cast<uintptr_t>(poin
 }  // namespace
 
 void add_region(const Region& region) {
-  const std::unique_lock lock(regions().mutex);
+  const std::lock_guard lock(regions().mutex);
   regions().by_start[address(region.start)] = region;
 }
 
 std::optional<Region> find_region(const void* pointer) {
-  const std::shared_lock lock(regions().mutex);
+  const std::lock_guard lock(regions().mutex);
   auto next = regions().by_start.upper_bound(address(pointer));
   if (next == regions().by_start.begin()) return std::nullopt;
   const auto& [start, region] = *--next;
@@ -42,7 +48,7 @@ std::optional<Region> find_region(const void* pointer) {
 }
 
 Region remove_region(const void* start, cudaMemoryType type, cudaError_t otherwise) {
-  const std::unique_lock lock(regions().mutex);
+  const std::lock_guard lock(regions().mutex);
   const auto found = regions().by_start.find(address(start));
   require(found != regions().by_start.end() && found->second.type == type, otherwise);
   return regions().by_start.extract(found).mapped();

@@ -9,7 +9,7 @@ namespace {
 constexpr const char* kNoGraphs = "turn CUDA graphs off for this run";
 constexpr const char* kNoSharing = "move the tensor to the CPU before it goes to another process";
 constexpr const char* kNoPools = "remove backend:cudaMallocAsync from PYTORCH_CUDA_ALLOC_CONF";
-constexpr const char* kNoDeviceCode = "use PyTorch's own dense operators in its place, or run on real GPUs";
+constexpr const char* kNoDeviceCode = "use PyTorch's own operators in its place, or run on real GPUs";
 
 }  // namespace
 
@@ -62,6 +62,11 @@ REFUSE(cuLaunchCooperativeKernel, "a kernel compiled at run time", kNoDeviceCode
 REFUSE(cuOccupancyMaxActiveBlocksPerMultiprocessor, "a kernel compiled at run time", kNoDeviceCode)
 REFUSE(cuTensorMapEncodeTiled, "a kernel compiled at run time", kNoDeviceCode)
 REFUSE(cuPointerGetAttribute, "a driver call", "use cudaPointerGetAttributes")
+
+// The way in for a library that brings its own copy of the CUDA runtime, whose calls cannot be interposed.
+extern "C" cudaError_t cuGetProcAddress_v2() {
+  return refuse_launch("a library with a CUDA runtime of its own (cuGetProcAddress)", kNoDeviceCode);
+}
 
 // NVIDIA's math libraries would fail anyway, but without saying why. Each has its own code for "not initialized".
 #define REFUSE_LIBRARY(function, name, code)              \

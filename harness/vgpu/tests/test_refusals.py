@@ -1,5 +1,7 @@
 """What cannot run says so: to the caller, and in the notes that make the verdict inconclusive."""
 
+import ctypes
+
 import pytest
 import ranksan_vgpu
 import torch
@@ -68,3 +70,13 @@ def test_a_cpu_only_pytorch_is_told_what_to_install():
     with pytest.raises(SystemExit, match="install the CUDA build"):
         ranksan_vgpu.attach()
     assert_noted("a build without CUDA")
+
+
+@forked()
+def test_a_private_cuda_runtime_cannot_fail_in_silence():
+    values = torch.ones(2, device="cuda")
+    # A handle's own symbols escape interposition, as those of a statically linked runtime do.
+    assert ctypes.CDLL("libcudart.so.13").cudaMemset(ctypes.c_void_p(values.data_ptr()), 0, 8) != 0
+    with pytest.raises(RuntimeError, match="a CUDA runtime of its own"):
+        values.tolist()
+    assert_noted("a CUDA runtime of its own")

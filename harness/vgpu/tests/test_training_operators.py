@@ -151,3 +151,35 @@ def test_half_precision_runs_where_the_cpu_has_only_float():
     torch.testing.assert_close(
         nn.functional.avg_pool3d(values.cuda(), 2).cpu(), nn.functional.avg_pool3d(values.float(), 2).half()
     )
+
+
+@forked()
+def test_sparse_embeddings_train_as_on_the_cpu():
+    def trained(kind, device, **options):
+        torch.manual_seed(0)
+        table = nn.Embedding(6, 3, sparse=True).to(device)
+        optimizer = kind(table.parameters(), lr=0.1, **options)
+        for rows in ([0, 2, 2], [5, 2], [1]):
+            optimizer.zero_grad()
+            for _ in range(2):
+                table(torch.tensor(rows, device=device)).square().sum().backward()
+            optimizer.step()
+        return table.weight.cpu()
+
+    for kind, options in (
+        (torch.optim.SGD, {"momentum": 0.9}),
+        (torch.optim.SparseAdam, {}),
+        (torch.optim.Adagrad, {}),
+    ):
+        torch.testing.assert_close(trained(kind, "cuda", **options), trained(kind, "cpu", **options))
+
+
+@forked()
+def test_a_transformer_evaluates_padded_batches_as_nested_tensors():
+    encoder = nn.TransformerEncoder(nn.TransformerEncoderLayer(8, 2, 16, batch_first=True), 2).eval()
+    inputs, padding = torch.randn(2, 5, 8), torch.arange(5) >= torch.tensor([[5], [3]])
+    with torch.no_grad():
+        expected = encoder(inputs, src_key_padding_mask=padding)
+        actual = encoder.cuda()(inputs.cuda(), src_key_padding_mask=padding.cuda())
+    assert expected[1, 3:].eq(0).all()
+    torch.testing.assert_close(actual.cpu(), expected)
