@@ -1,5 +1,7 @@
 #include "backends.hpp"
 
+#include <sched.h>
+
 #include <torch/csrc/distributed/c10d/PrefixStore.hpp>
 #include <torch/csrc/distributed/c10d/ProcessGroupGloo.hpp>
 #include <torch/csrc/distributed/c10d/ProcessGroupNCCL.hpp>
@@ -17,6 +19,25 @@ c10::intrusive_ptr<c10d::Backend> make_backend(const GroupState& group, const c1
                                              std::move(options));
 }
 
+// Threads that start in this scope inherit SCHED_BATCH: they get their usual share of the CPU, but do not
+// preempt another thread when they wake. A policy that the user chose is left alone.
+class NoWakeUpPreemption {
+ public:
+  NoWakeUpPreemption() : changed_(sched_getscheduler(0) == SCHED_OTHER && set_policy(SCHED_BATCH)) {}
+  NoWakeUpPreemption(const NoWakeUpPreemption&) = delete;
+  ~NoWakeUpPreemption() {
+    if (changed_) set_policy(SCHED_OTHER);
+  }
+
+ private:
+  static bool set_policy(int policy) {
+    const sched_param parameters{};
+    return sched_setscheduler(0, policy, &parameters) == 0;
+  }
+
+  bool changed_;
+};
+
 }  // namespace
 
 c10::intrusive_ptr<c10d::ProcessGroup> make_process_group(const GroupState& group,
@@ -33,6 +54,9 @@ c10::intrusive_ptr<c10d::ProcessGroup> make_process_group(const GroupState& grou
     result->setDefaultBackend(ProcessGroup::NCCL);
     result->setBackend(at::kCUDA, ProcessGroup::NCCL, make_backend<Nccl>(group, own_store, Nccl::Options::create()));
   } else {
+    // Gloo's socket thread spins while another thread holds a connection's lock. Where cores are few, a waking
+    // thread often preempts the holder, and a whole time slice is spun away.
+    const NoWakeUpPreemption for_gloos_threads;
     const auto gloo = make_backend<Gloo>(group, own_store, Gloo::Options::create_default(group.timeout));
     result->setDefaultBackend(ProcessGroup::GLOO);
     result->setBackend(at::kCPU, ProcessGroup::GLOO, gloo);

@@ -106,7 +106,7 @@ struct Epoch::State {
 
   void fork_workers(int64_t epoch) {
     const auto answer = [this, epoch](int64_t number) {
-      at::set_num_threads(1);  // The parent's OpenMP threads do not exist here.
+      if (at::get_num_threads() > 1) at::set_num_threads(1);  // The parent's OpenMP threads do not exist here.
       // Each child inherits the same generator, so all would draw the same augmentations in every epoch.
       std::seed_seq ingredients{options.seed, int64_t{shard.rank}, epoch, number};
       at::Generator generator = at::detail::getDefaultCPUGenerator();

@@ -18,14 +18,15 @@ class Rendezvous {
  public:
   /// Waits for every rank. All of them throw if two claim the same GPU.
   Rendezvous(const Launch& launch, std::chrono::milliseconds timeout, const std::optional<std::string>& gpu_to_claim)
-      : launch_(launch), store_(connect(timeout)) {
-    if (gpu_to_claim) claim(*gpu_to_claim);
-    count_in("arrived");
+      : launch_(launch) {
     try {
+      store_ = connect(timeout);
+      if (gpu_to_claim) claim(*gpu_to_claim);
+      count_in("arrived");
       store_->wait({"all arrived"});
-    } catch (const c10::DistStoreError&) {
-      fail("only ", store_->add("arrived", 0), " of ", launch.size, " ranks arrived at ", launch.master_address, ":",
-           launch.master_port, " within ", timeout.count(), " ms");
+    } catch (const c10::DistError& error) {
+      fail("the job's ", launch.size, " ranks did not all meet at ", launch.master_address, ":", launch.master_port,
+           ": ", error.what_without_backtrace());
     }
     if (!store_->check({"refusal"})) return;
     const std::string refusal = store_->get_to_str("refusal");

@@ -1,5 +1,6 @@
 """Starts programs as the ranks of a job, on the CPU or on virtual GPUs."""
 
+import json
 import os
 import socket
 import subprocess
@@ -31,9 +32,25 @@ def build():
     return Path(os.environ["RANKSAN_BUILD"])
 
 
-@pytest.fixture(scope="session")
-def environment(build):
-    return lambda gpus=0: base_environment(build, gpus)
+@pytest.fixture
+def watch(build, tmp_path):
+    """Runs a command under `ranksan run --strict`. Returns its result.json and its output."""
+
+    def run(command, ranks=None, gpus=0):
+        options = [*(["--ranks", str(ranks)] if ranks else []), *(["--virtual-gpus", str(gpus)] if gpus else [])]
+        environment = base_environment(build, gpus=0)
+        if gpus:
+            del environment["CUDA_VISIBLE_DEVICES"]
+        job = subprocess.run(
+            [build / "bin/ranksan", "run", "--strict", "--out", tmp_path / "out", *options, "--", *command],
+            env=environment,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+        )
+        return json.loads((tmp_path / "out/result.json").read_text()), job.stdout
+
+    return run
 
 
 @pytest.fixture(scope="session")

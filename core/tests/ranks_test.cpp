@@ -2,10 +2,13 @@
 
 #include <ATen/record_function.h>
 #include <c10/cuda/CUDAFunctions.h>
+#include <sched.h>
 #include <torch/nn/modules/batchnorm.h>
 #include <torch/nn/modules/linear.h>
 #include <torch/optim/sgd.h>
 
+#include <algorithm>
+#include <filesystem>
 #include <future>
 #include <map>
 #include <ranksan/ranksan.hpp>
@@ -101,14 +104,28 @@ TEST_F(Ranks, SubGroups) {
 }
 
 TEST_F(Ranks, ACollectiveTimesOut) {
-  const Group group = *world.new_group({0, 1, 2}, {.backend = Backend::gloo});
-  group.barrier();
+  const Group group = *world.new_group({0, 1, 2}, {.backend = Backend::gloo, .timeout = std::chrono::minutes(7)});
+  EXPECT_EQ(group.process_group()->getDefaultBackend()->getBackendOptions()->timeout, std::chrono::minutes(7));
+  world.barrier();  // A timeout this short would not let a busy machine connect.
   group.process_group()->setTimeout(std::chrono::milliseconds(50));
   if (rank == 0) {
-    EXPECT_THAT([&] { group.all_reduce(at::ones({1})); },
-                testing::ThrowsMessage<std::exception>(testing::HasSubstr("50ms")));
+    EXPECT_THAT(message_of<std::exception>([&] { group.all_reduce(at::ones({1})); }), testing::HasSubstr("50ms"));
   }
   world.barrier();
+}
+
+TEST_F(Ranks, GloosThreadsDoNotPreemptAndTheCallersPolicyStays) {
+  const auto batch_threads = [] {
+    return std::ranges::count_if(std::filesystem::directory_iterator("/proc/self/task"), [](const auto& task) {
+      return sched_getscheduler(std::stoi(task.path().filename())) == SCHED_BATCH;
+    });
+  };
+  const int policy = sched_getscheduler(0);
+  const auto before = batch_threads();
+  world.new_group({0, 1, 2}, {.backend = Backend::gloo});
+  EXPECT_EQ(sched_getscheduler(0), policy);
+  if (policy != SCHED_OTHER) GTEST_SKIP() << "the test runs under a scheduling policy that core leaves alone";
+  EXPECT_GT(batch_threads(), before);
 }
 
 TEST_F(Ranks, OtherThreadsOpenNoContextOnAnotherGpu) {
@@ -253,7 +270,8 @@ TEST(Lifetime, AWorldGivesUpOnAMissingRank) {
     const World first;
   }
   ++launch.size;
-  EXPECT_ERROR("of 4 ranks arrived", World({.timeout = std::chrono::seconds(2), .launch = launch}));
+  EXPECT_ERROR("4 ranks did not all meet at 127.0.0.1:",
+               World({.timeout = std::chrono::milliseconds(300), .launch = launch}));
   EXPECT_EQ(World().group().minimum(launch.rank), 0);
 }
 

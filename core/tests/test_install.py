@@ -28,15 +28,10 @@ def example(build, tmp_path_factory):
 
 
 @pytest.mark.parametrize("gpus", [0, 2], ids=["gloo", "virtual-gpus"])
-def test_example_trains_under_torchrun_and_is_clean(build, environment, example, gpus, tmp_path):
-    ranksan = [build / "bin/ranksan", "run", "--strict", "--out", tmp_path, *(["--virtual-gpus", "2"] if gpus else [])]
+def test_example_trains_under_torchrun_and_is_clean(watch, example, gpus):
     torchrun = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"]
-    variables = environment()
-    if gpus:
-        del variables["CUDA_VISIBLE_DEVICES"]
-    command = [*ranksan, "--", *torchrun, "--nproc-per-node=2", "--no-python", example]
-    job = subprocess.run(command, env=variables, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
-    assert job.returncode == 0, job.stdout
-    losses = [float(loss) for loss in re.findall(r"epoch \d loss (\S+)", job.stdout)]
+    result, output = watch([*torchrun, "--nproc-per-node=2", "--no-python", example], gpus=gpus)
+    assert result["verdict"] == "clean", output
+    losses = [float(loss) for loss in re.findall(r"epoch \d loss (\S+)", output)]
     assert len(losses) == 3
     assert losses[2] < losses[0] / 10

@@ -61,3 +61,8 @@ def test_a_cpu_job_selects_no_device(build, launch):
 )
 def test_what_hides_unequal_batches(build, launch, ranks, options):
     assert "epoch 1" in launch(scenario(build, "unequal-batches", "bug", *options), ranks, gpus=ranks)[0].stdout
+
+
+def test_drop_last_does_not_help_unequal_batches(build, watch):
+    result, output = watch(scenario(build, "unequal-batches", "bug", "--drop-last"), ranks=2, gpus=2)
+    assert [(finding["kind"], finding["ranks"]) for finding in result["findings"]] == [("uneven-batches", [1])], output

@@ -46,6 +46,7 @@ CASES = {
     "join-over-active-ranks": {"join": True, "steps": [1, 20, 50], "divide_by_initial": False, "accumulate": 2},
     "join-with-everything": {"join": True, "steps": [50, 41, 13], "unused": True, "compression": "fp16", **OVERFLOW},
 }
+GPUS = {"gloo": 0, "virtual-gpus": RANKS}
 # NCCL has no sparse all-reduce.
 NAMES = {"gloo": list(CASES), "virtual-gpus": [name for name in CASES if name != "sparse"]}
 
@@ -60,30 +61,35 @@ def sampler_arguments():
         yield from ((size, count, rank, shuffle, seed, drop_last, epoch) for rank in range(count))
 
 
-@pytest.fixture(scope="module")
-def results(build, launch, tmp_path_factory):
-    """For a platform, each side's results by rank. All cases share one job a side."""
+def write_job(folder, platform):
+    """Returns the weights that rank 0 starts from."""
     torch.manual_seed(0)
     weights = dict(Network(sparse=False).state_dict())
     inputs = torch.randn(130, 8)
     data = [inputs, torch.randint(10, (130,)), inputs @ torch.randn(8, 1) / 3]
+    cases = {name: DEFAULTS | CASES[name] for name in NAMES[platform]}
+    samplers = torch.tensor(list(sampler_arguments()))
+    torch.save({"cases": cases, "weights": weights, "data": data, "samplers": samplers}, folder / "job.pt")
+    return weights
+
+
+def read_results(folder, side):
+    return [torch.load(folder / f"{side}-{rank}.pt", weights_only=False) for rank in range(RANKS)]
+
+
+@pytest.fixture(scope="module")
+def results(build, launch, tmp_path_factory):
+    """For a platform: core's results by rank, Python's, and the first weights. All cases share one job a side."""
     done = {}
 
     def run(platform):
         if platform not in done:
             done[platform] = None  # A failed job is not run again for each case.
             folder = tmp_path_factory.mktemp(platform)
-            cases = {name: DEFAULTS | CASES[name] for name in NAMES[platform]}
-            samplers = torch.tensor(list(sampler_arguments()))
-            torch.save({"cases": cases, "weights": weights, "data": data, "samplers": samplers}, folder / "job.pt")
-            gpus = RANKS if platform == "virtual-gpus" else 0
-            launch([build / "core/tests/core_parity", folder], RANKS, gpus)
-            launch([sys.executable, Path(__file__).with_name("parity_oracle.py"), folder], RANKS, gpus)
-            sides = [
-                [torch.load(folder / f"{side}-{rank}.pt", weights_only=False) for rank in range(RANKS)]
-                for side in ("core", "python")
-            ]
-            done[platform] = (*sides, weights)
+            weights = write_job(folder, platform)
+            launch([build / "core/tests/core_parity", folder], RANKS, GPUS[platform])
+            launch([sys.executable, Path(__file__).with_name("parity_oracle.py"), folder], RANKS, GPUS[platform])
+            done[platform] = read_results(folder, "core"), read_results(folder, "python"), weights
         assert done[platform], "the job failed in an earlier test"
         return done[platform]
 
@@ -121,3 +127,10 @@ def test_sampler_gives_pythons_indices(results):
         sampler = DistributedSampler(range(size), count, rank, bool(shuffle), seed, bool(drop_last))
         sampler.set_epoch(epoch)
         assert shard.tolist() == list(sampler), arguments
+
+
+@pytest.mark.parametrize("platform", NAMES)
+def test_every_case_is_clean_under_ranksan(build, watch, platform, tmp_path):
+    write_job(tmp_path, platform)
+    result, output = watch([build / "core/tests/core_parity", tmp_path], RANKS, GPUS[platform])
+    assert result["verdict"] == "clean", output
