@@ -17,6 +17,10 @@ namespace {
 // the tensors one by one.
 constexpr size_t kRepeatWindow = 16;
 
+// Most allocations this small are a kernel's temporary scalars, which a GPU would not allocate at all.
+// The few that are results get copied.
+constexpr size_t kScalarBytes = 8;
+
 thread_local bool allocating_on_device = false;
 c10::Allocator* host_allocator = nullptr;
 
@@ -25,7 +29,7 @@ c10::Allocator& device_allocator() { return *c10::cuda::CUDACachingAllocator::ge
 class RoutingAllocator final : public c10::Allocator {
  public:
   c10::DataPtr allocate(size_t size) override {
-    if (!allocating_on_device) return host_allocator->allocate(size);
+    if (!allocating_on_device || size <= kScalarBytes) return host_allocator->allocate(size);
     c10::DataPtr memory = device_allocator().allocate(size);
     memory.unsafe_set_device(c10::kCPU);
     return memory;

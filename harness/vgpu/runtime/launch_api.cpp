@@ -42,8 +42,11 @@ std::string kernel_name(const void* host_stub) {
 }
 
 cudaError_t refuse_kernel(const void* host_stub) {
-  return refuse_launch("CUDA kernel " + kernel_name(host_stub),
-                       "use PyTorch's own operators in its place, or run on real GPUs");
+  const std::string name = kernel_name(host_stub);
+  const bool is_nan_check = name.find("c10d::checkForNaN") != std::string::npos;
+  return refuse_launch("CUDA kernel " + name, is_nan_check
+                                                  ? "unset TORCH_NCCL_NAN_CHECK"
+                                                  : "use PyTorch's own operators in its place, or run on real GPUs");
 }
 
 }  // namespace
