@@ -79,9 +79,12 @@ class CopyKernel final : public c10::OperatorKernel {
   explicit CopyKernel(const c10::OperatorHandle& op) : within_device_(op) {}
 
   void operator()(const c10::OperatorHandle&, c10::DispatchKeySet, Stack* stack) {
-    at::Tensor& target = torch::jit::peek(*stack, 0, 3).toTensor();
-    const at::Tensor& source = torch::jit::peek(*stack, 1, 3).toTensor();
+    at::Tensor target = torch::jit::peek(*stack, 0, 3).toTensor();
+    at::Tensor source = torch::jit::peek(*stack, 1, 3).toTensor();
     if (target.device() == source.device()) return within_device_.call(*stack);
+    // It would launch a kernel for a lazy conjugation or negation, so apply those on the source's device.
+    if (target.is_conj()) std::tie(target, source) = std::pair(target.conj(), source.conj());
+    if (target.is_neg()) std::tie(target, source) = std::pair(target._neg_view(), source._neg_view());
     at::native::copy_(target, source.resolve_conj().resolve_neg(), stack->back().toBool());
     torch::jit::drop(*stack, 2);
   }

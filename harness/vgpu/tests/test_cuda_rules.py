@@ -1,5 +1,6 @@
 """What PyTorch refuses, counts and remembers on a GPU."""
 
+import itertools
 import os
 
 import pytest
@@ -38,6 +39,29 @@ def test_what_cuda_accepts_from_elsewhere_is_accepted():
     assert values.t().to("cuda:0", torch.float64).tolist() == [[0, 3], [1, 4], [2, 5]]
     spread = [values, torch.zeros(1, device="cuda:0"), torch.zeros(1)]
     assert [tensor.flatten()[0].item() for tensor in torch._foreach_add(spread, 1)] == [1, 1, 1]
+
+
+@forked()
+def test_copies_between_devices_apply_lazy_conjugation():
+    for source, target in itertools.permutations(["cpu", "cuda:0", "cuda:1"], 2):
+        values = torch.tensor([1 + 2j], device=source)
+        copy = torch.zeros(1, dtype=values.dtype, device=target)
+        copy.conj().copy_(values)
+        assert copy.item() == 1 - 2j
+        copy.conj().imag.copy_(values.real)
+        assert copy.item() == 1 - 1j
+        assert copy.copy_(values.conj()).item() == 1 - 2j
+
+
+@forked()
+def test_data_parallel_spreads_one_process_over_two_gpus():
+    model, inputs = torch.nn.Linear(4, 2).cuda(), torch.randn(8, 4).cuda()
+    alone, spread = (
+        torch.autograd.grad(module(inputs).square().sum(), model.weight)
+        for module in (model, torch.nn.DataParallel(model))
+    )
+    torch.testing.assert_close(spread, alone)
+    assert torch.cuda.max_memory_allocated(1) > 0
 
 
 @forked()
