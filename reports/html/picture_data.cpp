@@ -34,7 +34,7 @@ std::vector<Node> nodes_of(const checks::WaitGraph& graph) {
   for (const auto& edge : graph.edges) {
     nodes.push_back({{edge.waiters.begin(), edge.waiters.end()},
                      {edge.awaited.begin(), edge.awaited.end()},
-                     "waits in " + edge.what,
+                     "waiting in " + edge.what,
                      true});
     waiting.insert(edge.waiters.begin(), edge.waiters.end());
   }

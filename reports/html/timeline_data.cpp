@@ -36,9 +36,9 @@ class EventPacker {
     const Meeting* meeting = timeline_.meeting(rank, collective);
     if (meeting == nullptr) return fields;
     const trace::Group& group = timeline_.world().ranks[rank]->groups.at(collective.group);
-    fields.insert(fields.end(),
-                  {meeting->id, index(group.name), static_cast<std::int64_t>(collective.sequence), meeting->arrived,
-                   group.size, meeting->last_rank, microseconds(timeline_.lateness(rank, collective))});
+    fields.insert(fields.end(), {meeting->id, index(timeline_.group_name(rank, collective)),
+                                 static_cast<std::int64_t>(collective.sequence), meeting->arrived, group.size,
+                                 meeting->last_rank, microseconds(timeline_.lateness(rank, collective))});
     return fields;
   }
 

@@ -9,3 +9,5 @@ ranksan_add_gtest(reports_test SOURCES text_test.cpp timeline_test.cpp LIBRARIES
 ranksan_add_pytest(reports.formats test_formats.py)
 ranksan_add_pytest(reports.files test_files.py)
 ranksan_add_pytest(reports.page test_page.py LABELS browser)
+ranksan_add_pytest(reports.scenario_pages test_scenario_pages.py LABELS browser)
+set_tests_properties(reports.scenario_pages PROPERTIES FIXTURES_REQUIRED scenario_results)

@@ -105,7 +105,7 @@ std::shared_ptr<trace::Job> job_of(const Training& training) {
     Rank rank{job->processes.emplace_back(), start};
     rank.process.start = {.time = start, .pid = 100 + number, .host = "host", .torch_version = text_or("2.11.0")};
     rank.process.join = {number, training.ranks, "rendezvous"};
-    rank.process.groups[0] = {.name = text_or("default"), .size = training.ranks};
+    rank.process.groups[0] = {.name = text_or("0"), .size = training.ranks};
     const Nanos fetch = 2 * kMillisecond + (number == training.slow_rank ? training.delay : 0);
     for (int step = 1; step <= training.steps; ++step) rank.step(fetch, start + step * period - 2 * kMillisecond);
     if (training.hangs && number == training.ranks - 1) {

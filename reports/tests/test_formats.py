@@ -96,6 +96,8 @@ def test_result_of_a_suite_lists_only_unexpected_findings(example, out):
         ("clean", {"duplicate-shards": "Skipped"}),
         ("stream-mismatch", {"duplicate-shards": "Skipped"}),
         ("rank-died", {"duplicate-shards": "Skipped", "rank-died": "Failure", "verdict": "Failure"}),
+        ("strict", {"duplicate-shards": "Skipped", "stream-mismatch": "Failure", "verdict": "Failure"}),
+        ("suppressed", {"duplicate-shards": "Skipped", "stream-mismatch": "Skipped"}),
         ("suite", {"undone": "Failure", "large": "Skipped"}),
     ],
 )

@@ -20,7 +20,7 @@ def test_each_kind_has_its_picture(example, out, open_report):
         ["#24 ≠ first disagreement", "all_reduce", "barrier"]
     )
     expect(picture(page, "collective-mismatch").locator(".arrow")).to_have_count(4)
-    expect(picture(page, "collective-stalled").locator(".node")).to_contain_text(["ranks 0-3", "the network or a GPU"])
+    expect(picture(page, "collective-stalled").locator(".node")).to_contain_text(["ranks 0-3", "the network"])
     expect(picture(page, "rank-stalled").locator(".node.blamed")).to_contain_text("idle")
     expect(picture(page, "stray-context").locator(".faulty .user")).to_contain_text(["rank 0", "ranks 1-3"])
     expect(picture(page, "duplicate-device").locator(".faulty .user")).to_contain_text(["ranks 0-3"])
@@ -49,6 +49,7 @@ def test_timeline_shows_who_is_late(example, out, open_report):
     expect(page.locator(".lateness")).to_contain_text("Rank 1 kept others waiting for 276 ms")
     page.get_by_role("button", name="Show the longest delay").click()
     expect(page.get_by_role("status")).to_contain_text("Late by20.0 ms")
+    expect(page.get_by_role("status")).to_contain_text('of group "default"')
     expect(page.get_by_role("status")).to_contain_text("train.py:7 loss.backward()")
 
 
@@ -56,6 +57,7 @@ def test_timeline_by_keyboard(example, out, open_report):
     example("uneven-batches")
     page = open_report(out)
     canvas, selected, shown = page.get_by_role("application"), page.locator(".details p"), page.locator(".range")
+    expect(page.locator(".lateness")).to_contain_text("On rank 1, barrier never completed: only 1 of 2 ranks issued it")
     expect(selected).to_have_text("rank 1 barrier")
     for key, label in [("ArrowLeft", "all_reduce float32[161] SUM"), ("ArrowUp", "wait for all_reduce")]:
         canvas.press(key)

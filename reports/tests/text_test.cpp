@@ -80,6 +80,12 @@ TEST(ReportText, HidesVariablesThatTheCommandSets) {
   EXPECT_EQ(command_line(job), R"(env -i token=... RANK=0 launch HF_TOKEN=... lr=0.1 '--name=it'\''s')");
 }
 
+TEST(ReportText, AFindingsJsonIsOneLineWithOnlyKnownLines) {
+  const checks::Finding finding{.message = "two\nlines", .locations = {{{0}, "somewhere"}}};
+  EXPECT_EQ(to_json(finding), R"({"kind":"job-failed","severity":"error","message":"two\nlines","help":"",)"
+                              R"("notes":[],"ranks":[],"locations":[]})");
+}
+
 TEST(ReportText, NeverCallsAVirtualGpuReal) {
   EXPECT_EQ(describe({}), "CPU only");
   EXPECT_EQ(describe({Hardware::Gpus::kVirtual, 1, "H100"}), "1 virtual GPU");

@@ -65,10 +65,7 @@ class Exporter {
     if (event.state != EventState::kDone) args["state"] = event.state == EventState::kFailed ? "failed" : "unfinished";
     if (const std::string& place = place_of(event.site()); !place.empty()) args["source"] = place;
     if (event.lane != Lane::kCollectives) return args;
-    const auto& groups = timeline.world().ranks[rank]->groups;
-    if (const auto group = groups.find(event.collective->group); group != groups.end()) {
-      args["group"] = group->second.name;
-    }
+    args["group"] = timeline.group_name(rank, *event.collective);
     args["sequence"] = event.collective->sequence;
     args["late_us"] = microseconds(timeline.lateness(rank, *event.collective));
     return args;

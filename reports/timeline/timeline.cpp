@@ -155,6 +155,13 @@ Nanos Timeline::lateness(int rank, const trace::Collective& collective) const {
   return met == nullptr ? 0 : std::max<Nanos>(collective.issued - origins_[rank] - met->quorum, 0);
 }
 
+std::string Timeline::group_name(int rank, const trace::Collective& collective) const {
+  const auto& groups = world_.ranks[rank]->groups;
+  const auto group = groups.find(collective.group);
+  if (group == groups.end()) return "";
+  return group->second.name == "0" && group->second.size == world_.size() ? "default" : group->second.name;
+}
+
 std::optional<Nanos> Timeline::exit_time(int rank) const {
   if (several_clocks_ || world_.ranks[rank] == nullptr) return std::nullopt;
   const auto gone = job_.gone.find(world_.ranks[rank]->start.pid);

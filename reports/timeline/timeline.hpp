@@ -60,6 +60,8 @@ class Timeline {
   /// Null for a send, a receive or the creation of a group.
   const Meeting* meeting(int rank, const trace::Collective& collective) const;
   trace::Nanos lateness(int rank, const trace::Collective& collective) const;
+  /// As findings name it. Empty if the trace does not hold the group.
+  std::string group_name(int rank, const trace::Collective& collective) const;
   /// For how long in all the rank was late for some collective.
   trace::Nanos total_lateness(int rank) const { return total_lateness_[rank]; }
   /// When its process went away, if that is known.

@@ -33,6 +33,7 @@ function disclosure(summary, body, open = false) {
 
 const countOf = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
 const capitalise = (text) => text.charAt(0).toUpperCase() + text.slice(1);
+const lessFolder = (place) => place.split("/").at(-1);
 const clamp = (value, low, high) => Math.min(Math.max(value, low), high);
 
 // A set of ranks is a sorted list of [first, last].

@@ -1,16 +1,16 @@
 // One finding: what broke, both sides of the conflict, and the fix. The evidence follows.
 
-function excerpt({ excerpt: lines, line, place }) {
+function excerpt({ excerpt: lines, line }) {
   const indents = lines.filter(({ text }) => text.trim()).map(({ text }) => text.search(/\S/));
   const shared = Math.min(...indents);
   const row = ({ number, text }) =>
     h(
-      number === line ? "div.line.here" : "div.line",
+      ["div.line.here", "div.line"][Math.abs(number - line)] ?? "div.line.far",
       { "aria-current": number === line && "location" },
       h("span.number", number === line && "▶ ", `${number}`),
-      h("code", text.slice(shared)),
+      h("code", { title: text.trim() }, text.slice(shared)),
     );
-  return scroller(`Source around ${place}`, h("div.excerpt", lines.map(row)));
+  return h("div.excerpt", lines.map(row));
 }
 
 /** The folder may be long, so it is the part that gives way. */
@@ -19,7 +19,7 @@ function placeOf({ place, function: inside }) {
   return h(
     "p.where",
     { title: place },
-    h("span.folder", place.slice(0, cut)),
+    cut > 0 && [h("span.folder", place.slice(0, cut - 1)), h("span.slash", "/")],
     h("strong", place.slice(cut)),
     inside && inside !== "<module>" && h("span.function", ` in ${inside}`),
   );
@@ -34,19 +34,23 @@ function locationCard(location) {
   );
 }
 
-/** The two sides are the first two locations, unless that would leave out the ranks to blame. */
-function splitSides(locations) {
+/**
+ * The first two locations show their source, and a rank to blame is always among them. If both are of ranks to
+ * blame, the side that suffers follows at once, in one line.
+ */
+function arrangeLocations(locations) {
   const sides = locations.slice(0, 2);
   const culprit = locations.find((location) => location.blamed);
   if (culprit && !sides.includes(culprit)) sides[1] = culprit;
-  return [sides, locations.filter((location) => !sides.includes(location))];
+  const victim = sides.every((side) => side.blamed) && locations.find((location) => !location.blamed);
+  return { sides, victim, others: locations.filter((location) => location !== victim && !sides.includes(location)) };
 }
 
 function otherLocation(location) {
   const summary = [
     rankChip(location.ranks, location.blamed),
     h("span.text", " ", location.action, " "),
-    h("span.place", { title: location.place }, location.place.split("/").at(-1)),
+    h("span.place", { title: location.place }, lessFolder(location.place)),
     location.source && h("code.muted", " ", location.source),
   ];
   return location.excerpt.length > 0 ? disclosure(summary, locationCard(location)) : h("p", summary);
@@ -64,7 +68,7 @@ function headline(tag, message) {
 }
 
 function findingArticle(finding, role) {
-  const [sides, others] = splitSides(finding.locations);
+  const { sides, victim, others } = arrangeLocations(finding.locations);
   const stacks = finding.locations.filter((location) => location.stack?.length > 0);
   const label = findingLabel(finding);
   if (role) label.append(h("span.muted", role));
@@ -75,6 +79,7 @@ function findingArticle(finding, role) {
     label,
     headline("h2", finding.message),
     sides.length > 0 && h("div.sides", sides.map(locationCard)),
+    victim && h("div.others.victim", otherLocation(victim)),
     finding.help && callout("good", "Fix", h("p.text.help", finding.help)),
     finding.notes.length > 0 && callout("idle", finding.notes.length > 1 ? "Notes" : "Note", bullets(finding.notes)),
     finding.picture && picture(finding.picture),

@@ -1,7 +1,15 @@
 // A picture for each kind of finding. Each returns a title, a body and perhaps a caption.
 
+/** In a picture too wide for its box, the place where the ranks part must not be what is cut off. */
+function revealParting(box) {
+  const parting = box.querySelector(".parting");
+  if (parting) new ResizeObserver(() => (box.scrollLeft = parting.offsetLeft + parting.offsetWidth - box.clientWidth)).observe(box);
+  return box;
+}
+
 function alignedCollectives({ group, first, disagreement, rows, omitted }) {
-  const columns = Array.from({ length: Math.max(0, ...rows.map((row) => row.cells.length)) }, (_, index) => first + index);
+  const used = rows.map(({ cells }) => cells.findLastIndex((issued) => issued.what) + 1);
+  const columns = Array.from({ length: Math.max(disagreement - first + 1, ...used) }, (_, index) => first + index);
   const side = (sequence) => (sequence === disagreement ? "parting" : sequence < disagreement ? "agreed" : "after");
   const cell = (issued, sequence) => {
     if (!issued?.what) return h(`td.${side(sequence)}`, h("div.call.none", sequence < disagreement ? "not in the trace" : "not issued"));
@@ -11,7 +19,7 @@ function alignedCollectives({ group, first, disagreement, rows, omitted }) {
       h(
         "div.call",
         h("div", h("strong", operation), " ", rest),
-        h("div.muted", [issued.place, issued.step > 0 && `step ${issued.step}`].filter(Boolean).join(", ")),
+        h("div.muted", { title: issued.place }, [lessFolder(issued.place), issued.step > 0 && `step ${issued.step}`].filter(Boolean).join(", ")),
         h("div.muted", issued.completed ? "✓ completed" : "… not completed"),
       ),
     );
@@ -28,13 +36,9 @@ function alignedCollectives({ group, first, disagreement, rows, omitted }) {
       )),
     ),
   );
-  new ResizeObserver(() => {
-    const parting = body.querySelector(".parting");
-    if (parting) body.scrollLeft = parting.offsetLeft + parting.offsetWidth - body.clientWidth;
-  }).observe(body);
   return {
     title: `Collectives of group "${group}", in the order of issue`,
-    body,
+    body: revealParting(body),
     caption: omitted > 0 && `Not shown: ${countOf(omitted, "more row")}.`,
   };
 }
@@ -70,10 +74,10 @@ function streamLanes({ rank, lanes, waits }) {
       h("span", crossing ? "✕ crossing wait" : "wait", count > 0 && ` × ${count}`),
     );
   };
-  const columns = `grid-template-columns: minmax(9rem, 15rem) repeat(${Math.max(waits.length, 1)}, minmax(10rem, 1fr))`;
+  const columns = `grid-template-columns: minmax(12rem, 15rem) repeat(${Math.max(waits.length, 1)}, minmax(10rem, 1fr))`;
   return {
     title: `CUDA streams of rank ${rank}`,
-    body: scroller("Streams", h("div.lanes", { style: columns }, lanes.map(lane), waits.map(wait))),
+    body: scroller("Streams", h("div.lanes", { style: columns }, lanes.map(lane), waits.toSorted((a, b) => b.crossing - a.crossing).map(wait))),
     caption: waits.length > 0 && "An arrow runs from the stream that waits to the one it waits for. A crossing wait exists only because of the mismatch.",
   };
 }
@@ -116,7 +120,7 @@ function replicaHistory({ parameters, firstParameter, points, omitted }) {
     );
   return {
     title: "Parameters that differ between replicas",
-    body: scroller("Comparisons of the replicas", h("ol.history", points.map(column))),
+    body: revealParting(scroller("Comparisons of the replicas", h("ol.history", points.map(column)))),
     caption: [
       firstParameter && ["The first to differ is ", h("code", firstParameter), ". "],
       "Only the steps at which replicas were compared are drawn",

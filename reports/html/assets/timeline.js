@@ -36,9 +36,19 @@ function rowHeading(row, tracks) {
   );
 }
 
+function stuckNote({ row, label, state, arrived, size }) {
+  const outcome = state === "failed" ? "failed" : "never completed";
+  return h(
+    "p.lateness",
+    status("bad", `On ${describeRanks(row.ranks)}, ${label} ${outcome}`),
+    arrived < size && `: only ${arrived} of ${size} ranks issued it`,
+    ".",
+  );
+}
+
 function latenessNote(model, act) {
   const late = model.rows.filter((row) => row.late).sort((a, b) => b.lateness - a.lateness);
-  if (late.length === 0) return h("p.muted.lateness", "At the collectives that ranks reached, none came much later than the others.");
+  if (late.length === 0) return !model.stuck && h("p.muted.lateness", "No rank stands out for coming late to its collectives.");
   const [row] = late;
   const worst = model.worstDelay(row);
   return h(
@@ -147,6 +157,7 @@ function timelineSection(data) {
   return section(
     "timeline",
     "Timeline",
+    model.stuck && stuckNote(model.stuck),
     latenessNote(model, act),
     data.worlds > 1 && h("p.muted", `The job's ranks met in ${data.worlds} worlds. This is world ${data.world}; perfetto.json has all.`),
     data.severalClocks && h("p.muted", "The hosts' clocks were matched by their collectives, so times between hosts are approximate."),

@@ -1,6 +1,7 @@
 // Draws the timeline. It is a canvas because tens of thousands of elements would make the page slow to open.
 
 const INKS = ["text", "muted", "line", "surface", "sunken", "bad", "bad-soft", "warn", "accent", ...LANES];
+const SHORT_LABELS = { "GPU sync": "sync", "batch fetch": "fetch" };
 
 /** Sizes the canvas to its box, and returns its context with the theme's colours. */
 function startPainting(canvas, height) {
@@ -102,7 +103,7 @@ class TimelinePainter {
       const broken = event.state !== "done";
       this.box(broken ? "bad-soft" : lane, left, y, right - left, height);
       if (broken) this.outline("bad", 1, [4, 2], left + 0.5, y + 0.5, right - left - 1, height - 1);
-      const short = lane === "steps" ? `${event.step}` : event.label.split(" ")[0];
+      const short = lane === "steps" ? `${event.step}` : (SHORT_LABELS[event.label] ?? event.label.split(" ")[0]);
       const texts = broken ? [`✕ ${event.label}: ${event.state}`, `✕ ${short}`, "✕"] : [event.label, short];
       this.label("text", texts, left, right, middle);
     }

@@ -13,7 +13,7 @@ function waitGraph({ nodes }) {
   const edges = nodes.flatMap((node, from) => node.targets.map((to) => [from, to]));
   if (nodes.some((node) => node.allArrived)) {
     nodes.forEach((node, from) => node.allArrived && edges.push([from, boxes.length]));
-    boxes.push(h("div.node.outside", h("p", h("strong", "the network or a GPU")), h("p.muted", "every rank has arrived")));
+    boxes.push(h("div.node.outside", h("p", h("strong", "the network, a GPU or a stopped process")), h("p.muted", "every rank has arrived")));
   }
 
   const arrows = svg("svg", { "aria-hidden": "true" });
