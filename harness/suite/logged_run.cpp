@@ -10,15 +10,13 @@
 namespace ranksan::suite {
 namespace {
 
-constexpr std::string_view kFirstLine = "ranksan: the job's output";
-
 trace::Descriptor open_log(const std::filesystem::path& path) {
   std::string line;
-  if (std::getline(std::ifstream(path), line) && line != kFirstLine) {
+  if (std::getline(std::ifstream(path), line) && line != kOutputLogHeading) {
     throw std::runtime_error(path.string() + " was not written by RankSan: move it, or use another --out");
   }
   trace::Descriptor log(open(path.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_APPEND | O_CLOEXEC, 0666));
-  const std::string heading = std::string(kFirstLine) + "\n";
+  const std::string heading = std::string(kOutputLogHeading) + "\n";
   if (!log || write(log.get(), heading.data(), heading.size()) < 0) {
     throw std::system_error(errno, std::generic_category(), "cannot write " + path.string());
   }

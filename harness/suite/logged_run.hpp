@@ -1,12 +1,15 @@
 #pragma once
 
 #include <filesystem>
+#include <string_view>
 
 #include "harness/supervisor/supervisor.hpp"
 
 namespace ranksan::suite {
 
 constexpr const char* kOutputLog = "output.log";
+/// Its first line, by which RankSan knows a log of its own.
+constexpr std::string_view kOutputLogHeading = "ranksan: the job's output";
 
 /// Watches a job that has no terminal: it reads nothing, and what it prints goes to `folder`, beside its reports.
 checks::RunResult run_logged(supervisor::Command command, const std::filesystem::path& folder,

@@ -63,7 +63,7 @@ pid_t start(const Command& command) {
   int error = pid < 0 ? errno : 0;
   report = trace::Descriptor();
   if (pid > 0 && read(failure.get(), &error, sizeof error) > 0) waitpid(pid, nullptr, 0);
-  if (error != 0) throw std::system_error(error, std::generic_category(), "cannot run " + command.arguments.front());
+  if (error != 0) throw CannotStart(error, std::generic_category(), "cannot run " + command.arguments.front());
   return pid;
 }
 

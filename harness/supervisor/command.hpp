@@ -7,6 +7,7 @@
 #include <filesystem>
 #include <optional>
 #include <string>
+#include <system_error>
 #include <vector>
 
 #include "harness/supervisor/environment.hpp"
@@ -23,7 +24,12 @@ struct Command {
   int errors = -1;
 };
 
-/// Throws std::system_error if the program cannot be started.
+/// The program is missing, or cannot be executed.
+struct CannotStart : std::system_error {
+  using std::system_error::system_error;
+};
+
+/// Throws CannotStart, or std::system_error.
 pid_t start(const Command& command);
 
 struct Finished {

@@ -13,6 +13,9 @@
 namespace ranksan::supervisor {
 
 struct WatchOptions {
+  static constexpr int kMostRanks = 1024;
+  static constexpr int kMostVirtualGpus = 64;
+
   int ranks = 0;  ///< Start this many copies of the command. Zero: the command starts its own ranks.
   int virtual_gpus = 0;
   std::uint64_t gpu_memory = 0;
