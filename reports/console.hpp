@@ -24,6 +24,9 @@ class Console {
   /// Replaces the live line. Empty text, or any other output, removes it.
   void progress(std::string_view text);
   void summary(const RunResult& run, const std::filesystem::path& out);
+  /// Text that is printable already.
+  void text(std::string_view text) { print(text); }
+  const Style& style() const { return style_; }
   void scenario(const ScenarioResult& scenario);
   void summary(const SuiteResult& suite, const std::filesystem::path& out);
 

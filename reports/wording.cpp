@@ -15,14 +15,6 @@ constexpr std::array<std::string_view, 8> kShownVariables = {
     "CUDA_VISIBLE_DEVICES", "LOCAL_RANK",      "MASTER_ADDR", "MASTER_PORT",
     "NCCL_DEBUG",           "OMP_NUM_THREADS", "RANK",        "WORLD_SIZE"};
 
-std::string shell_word(const std::string& word) {
-  constexpr std::string_view kPlain = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+=/.,:@%";
-  if (!word.empty() && word.find_first_not_of(kPlain) == std::string::npos) return word;
-  std::string quoted = "'";
-  for (const char character : word) quoted += character == '\'' ? std::string("'\\''") : std::string(1, character);
-  return quoted + "'";
-}
-
 /// The NAME of a word "NAME=value" whose name is spelled like an environment variable's.
 std::string_view assigned_variable(std::string_view word, bool after_env) {
   constexpr std::string_view kUpper = "ABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_";
@@ -79,6 +71,14 @@ std::vector<std::string> shown_command(const trace::Job& job) {
     }
   }
   return words;
+}
+
+std::string shell_word(const std::string& word) {
+  constexpr std::string_view kPlain = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+=/.,:@%";
+  if (!word.empty() && word.find_first_not_of(kPlain) == std::string::npos) return word;
+  std::string quoted = "'";
+  for (const char character : word) quoted += character == '\'' ? std::string("'\\''") : std::string(1, character);
+  return quoted + "'";
 }
 
 std::string command_line(const trace::Job& job) {

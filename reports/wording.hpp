@@ -21,6 +21,8 @@ std::string label(const checks::Finding& finding);
 /// As in "1 error, 2 warnings" or "no findings".
 std::string tally(const RunResult& run);
 
+/// Quoted if a shell would not take it as it is.
+std::string shell_word(const std::string& word);
 /// The job's command, less the values that it gives to environment variables outside the allow-list.
 std::vector<std::string> shown_command(const trace::Job& job);
 /// The same, quoted for a shell.
