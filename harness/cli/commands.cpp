@@ -12,12 +12,6 @@ namespace {
 
 constexpr std::chrono::seconds kHookLimit{60};
 
-supervisor::OutFolder open_out(const Arguments& arguments) {
-  auto out = arguments.out.empty() ? supervisor::OutFolder::first_free() : supervisor::OutFolder(arguments.out);
-  reports::check_replaceable(out.path());
-  return out;
-}
-
 template <typename Result>
 int finish(const Result& result, const std::filesystem::path& out, reports::Console& console) {
   const int status = result.verdict == checks::Verdict::kClean    ? kClean
@@ -55,6 +49,12 @@ void run_hook(const std::string& script, const checks::Finding& finding, const s
 }
 
 }  // namespace
+
+supervisor::OutFolder open_out(const Arguments& arguments) {
+  auto out = arguments.out.empty() ? supervisor::OutFolder::first_free() : supervisor::OutFolder(arguments.out);
+  reports::check_replaceable(out.path());
+  return out;
+}
 
 int run(const Arguments& arguments) {
   const auto out = open_out(arguments);

@@ -19,6 +19,9 @@ struct Arguments {
   std::vector<std::string> words;  ///< The job's command, the scenarios, the paths or the kind.
 };
 
+/// Locks the folder, and checks that the reports can be written there.
+supervisor::OutFolder open_out(const Arguments& arguments);
+
 int run(const Arguments& arguments);
 int test(const Arguments& arguments);
 int report(const Arguments& arguments);

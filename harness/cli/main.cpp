@@ -3,6 +3,7 @@
 #include <CLI/CLI.hpp>
 #include <csignal>
 
+#include "harness/cli/bisect_commands.hpp"
 #include "harness/cli/commands.hpp"
 #include "reports/console.hpp"
 
@@ -21,15 +22,18 @@ void add_policy(CLI::App& command, cli::Arguments& arguments) {
       ->type_name("FILE");
 }
 
-void add_watch_options(CLI::App& command, cli::Arguments& arguments) {
+/// The counts are numbers for a run, and text for a bisect, which may put a value into them.
+template <typename Count>
+void add_watch_options(CLI::App& command, cli::Arguments& arguments, Count& ranks, Count& virtual_gpus) {
   supervisor::WatchOptions& watch = arguments.watch;
   add_out(command, arguments);
-  command.add_option("--ranks", watch.ranks, "Start N ranks of the command, with torchrun's variables")
-      ->type_name("N")
-      ->check(CLI::Range(1, 1024));
-  auto* gpus = command.add_option("--virtual-gpus", watch.virtual_gpus, "Run on N virtual GPUs")
-                   ->type_name("N")
-                   ->check(CLI::Range(1, 64));
+  auto* copies =
+      command.add_option("--ranks", ranks, "Start N ranks of the command, with torchrun's variables")->type_name("N");
+  auto* gpus = command.add_option("--virtual-gpus", virtual_gpus, "Run on N virtual GPUs")->type_name("N");
+  if constexpr (std::is_same_v<Count, int>) {
+    copies->check(CLI::Range(1, supervisor::WatchOptions::kMostRanks));
+    gpus->check(CLI::Range(1, supervisor::WatchOptions::kMostVirtualGpus));
+  }
   command.add_option("--gpu-memory", watch.gpu_memory, "Each virtual GPU's memory, as in 512MB or 16GB")
       ->transform(CLI::AsSizeValue(false).description(""))
       ->type_name("SIZE")
@@ -41,6 +45,40 @@ void add_watch_options(CLI::App& command, cli::Arguments& arguments) {
       ->type_name("SECONDS")
       ->check(CLI::Range(1.0, 1e9).description(""));
   add_policy(command, arguments);
+}
+
+CLI::App* add_bisect(CLI::App& app, cli::Arguments& arguments, bisect::Request& request) {
+  auto* command = app.add_subcommand(
+      "bisect", "Find the commit, value or options that make a job fail: ranksan bisect [OPTIONS] -- CMD...");
+  const auto add_text = [&](const char* flag, std::optional<std::string>& text, const char* help) {
+    return command->add_option_function<std::string>(flag, [&text](const std::string& given) { text = given; }, help);
+  };
+  add_text("--good", request.good, "A commit without the failure")->type_name("REV");
+  add_text("--bad", request.bad, "A later commit with it")->type_name("REV");
+  add_text("--values", request.values, "An ordered list, from good to bad, put in for {}")->type_name("A,B,C");
+  command->add_option("--option", request.options, "A difference between a good and a bad set-up, put in for {NAME}")
+      ->type_name("NAME=GOOD:BAD");
+  command->add_option("--build", request.build, "Run this shell command first, and skip the trial if it fails")
+      ->type_name("CMD");
+  command->add_option("--confidence", request.certainty.confidence, "How sure the answer must be (default: 0.95)")
+      ->type_name("P");
+  command
+      ->add_option("--min-rate", request.certainty.min_rate,
+                   "The least share of runs in which the failure may show; 1 if it is steady (default: 0.1)")
+      ->type_name("P");
+  command->add_option("--max-runs", request.max_runs, "Stop after N trials in all (default: 1000)")->type_name("N");
+  command->add_flag("--restart", request.restart, "Discard an unfinished search in --out instead of resuming it");
+  add_watch_options(*command, arguments, request.ranks, request.virtual_gpus);
+  command->footer("Exit status: 0 an answer, 2 wrong use or unconfirmed ends, 3 no answer yet, or a range.");
+  return command->allow_extras();
+}
+
+void require_job(const CLI::App& command, const cli::Arguments& arguments, const std::string& example) {
+  if (const auto extras = command.remaining(); !extras.empty() || arguments.words.empty()) {
+    throw std::invalid_argument(
+        (extras.empty() ? "" : "\"" + extras.front() + "\" is not an option of " + command.get_name() + ". ") +
+        "Put the job's command after --, as in: ranksan " + example + " -- torchrun train.py");
+  }
 }
 
 // CLI11 would split an argument such as "[a,b]", so the job's command never passes through it.
@@ -59,7 +97,7 @@ int parse_and_run(int argc, char** argv) {
   cli::Arguments arguments;
 
   auto* run = app.add_subcommand("run", "Watch a job: ranksan run [OPTIONS] -- CMD...");
-  add_watch_options(*run, arguments);
+  add_watch_options(*run, arguments, arguments.watch.ranks, arguments.watch.virtual_gpus);
   run->add_flag("--no-kill{false}", arguments.watch.kill, "Only observe: never end the job")->disable_flag_override();
   run->add_option("--on-finding", arguments.on_finding,
                   "Run this shell command for each finding, with its JSON as input")
@@ -69,6 +107,16 @@ int parse_and_run(int argc, char** argv) {
   auto* test = app.add_subcommand("test", "Run scenarios: each bug must be found, and each fix must be clean");
   add_out(*test, arguments);
   test->add_option("scenarios", arguments.words, "Names or folders (default: the built-in suite)");
+
+  bisect::Request request;
+  auto* search = add_bisect(app, arguments, request);
+
+  bool as_json = false;
+  auto* diff = app.add_subcommand("diff", "Show the first collective at which two runs part");
+  diff->add_option("runs", arguments.words, "The --out folders of the good run and the bad one")
+      ->type_name("GOOD_RUN BAD_RUN");
+  diff->add_flag("--json", as_json, "Print JSON");
+  diff->footer("Exit status: 0 the same collectives, 1 the runs part, 2 wrong use, 3 they cannot be compared.");
 
   auto* report = app.add_subcommand("report", "Judge a saved run again");
   add_out(*report, arguments);
@@ -89,13 +137,14 @@ int parse_and_run(int argc, char** argv) {
     arguments.watch.policy.suppressions = checks::Suppressions::read(arguments.suppressions);
 
   if (*run) {
-    if (const auto extras = run->remaining(); !extras.empty() || arguments.words.empty()) {
-      throw std::invalid_argument(
-          (extras.empty() ? "" : "\"" + extras.front() + "\" is not an option of run. ") +
-          std::string("Put the job's command after --, as in: ranksan run -- torchrun train.py"));
-    }
+    require_job(*run, arguments, "run");
     return cli::run(arguments);
   }
+  if (*search) {
+    require_job(*search, arguments, "bisect --good v1.0 --bad HEAD");
+    return cli::search(arguments, request);
+  }
+  if (*diff) return cli::diff(arguments, as_json);
   if (*report && arguments.words.empty())
     throw std::invalid_argument("give the --out folder of a run, as in: ranksan report ranksan-out");
   return *test ? cli::test(arguments) : *report ? cli::report(arguments) : cli::explain(arguments);

@@ -1,0 +1,13 @@
+#pragma once
+
+#include "harness/bisect/space.hpp"
+
+namespace ranksan::bisect {
+
+/// The values that a command gives to environment variables. Report files get shared, so they hide them.
+enum class Secrets { kShown, kHidden };
+
+/// A line for a shell that repeats a trial of `point`, from the directory in which the search was started.
+std::string reproduce(const Request& request, const Space& space, Point point, Secrets secrets);
+
+}  // namespace ranksan::bisect

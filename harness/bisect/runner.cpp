@@ -1,0 +1,136 @@
+#include "harness/bisect/runner.hpp"
+
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <poll.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+
+#include <fstream>
+#include <system_error>
+
+#include "harness/suite/logged_run.hpp"
+#include "harness/supervisor/processes.hpp"
+#include "reports/files.hpp"
+#include "reports/reports.hpp"
+
+namespace ranksan::bisect {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr reports::ReportFile kBuildLog{"build.log", "ranksan: the build's output"};
+
+void remove_log(const fs::path& path, std::string_view heading) {
+  std::string line;
+  if (std::getline(std::ifstream(path), line) && line == heading) {
+    fs::remove(path);
+  }
+}
+
+}  // namespace
+
+std::string trial_folder(std::size_t number) { return fmt::format("trials/{:03}", number); }
+
+void remove_trials_from(std::size_t number, const fs::path& out) {
+  for (; fs::is_directory(out / trial_folder(number)); ++number) {
+    const fs::path folder = out / trial_folder(number);
+    reports::remove_files(folder);
+    remove_log(folder / kBuildLog.name, kBuildLog.mark);
+    remove_log(folder / suite::kOutputLog, suite::kOutputLogHeading);
+    // These fail, as they should, if the user has put something there.
+    rmdir(supervisor::OutFolder(folder).fresh_trace_folder().c_str());
+    rmdir(folder.c_str());
+  }
+}
+
+Runner::Runner(const Request& request, const Space& space, fs::path out)
+    : request_(request), space_(space), out_(std::move(out)) {
+  if (space.form() == reports::BisectResult::Form::kCommits) worktree_.emplace(out_ / "worktree", space.id(kGoodEnd));
+}
+
+std::optional<Trial> Runner::run(std::size_t number, Point point, const supervisor::Listener& listener) {
+  if (interrupted()) return std::nullopt;
+  const trace::Nanos began = trace::now();
+  const fs::path folder = out_ / trial_folder(number);
+  fs::create_directories(folder);
+  const Values values = space_.values(point);
+  const std::vector<std::string> arguments = fill(request_.command, values);
+  if (arguments.empty()) throw std::invalid_argument("the command is empty for " + space_.label(point));
+
+  Trial trial{point};
+  const bool ready = prepare(trial, folder);
+  // Ctrl-C reaches git and the build too, and their failure is then no fault of the candidate.
+  if (interrupted()) return std::nullopt;
+  try {
+    if (ready) {
+      const auto run = suite::run_logged(command(arguments), folder, request_.watch_options(values), listener);
+      if (supervisor::was_interrupted(run)) return std::nullopt;
+      record(trial, run);
+    }
+  } catch (const supervisor::CannotStart& error) {
+    trial.detail = error.what();
+  }
+  trial.seconds = static_cast<double>(trace::now() - began) / trace::kSecond;
+  return trial;
+}
+
+bool Runner::interrupted() {
+  while (const auto signal = signals_.next()) interrupted_ |= signal->asks_to_stop();
+  return interrupted_;
+}
+
+supervisor::Command Runner::command(std::vector<std::string> arguments) const {
+  supervisor::Command command{std::move(arguments)};
+  if (worktree_) {
+    command.directory = worktree_->path();
+    command.environment.set("PWD", worktree_->path());
+    leave_checkout(command.environment);
+  }
+  return command;
+}
+
+bool Runner::prepare(Trial& trial, const fs::path& folder) {
+  const std::pair wanted(worktree_ ? space_.id(trial.point) : "",
+                         shell_command(request_.build, space_.values(trial.point)));
+  if (prepared_ == wanted) return true;
+  prepared_.reset();
+  try {
+    if (worktree_) worktree_->check_out(wanted.first);
+  } catch (const std::runtime_error&) {
+    if (!interrupted()) throw;
+    return false;
+  }
+  trial.built = !request_.build.empty();
+  if (const int status = trial.built ? build(trial.point, folder) : 0; status != 0) {
+    trial.detail = fmt::format("the build exited with status {}", status);
+    return false;
+  }
+  prepared_ = wanted;
+  return true;
+}
+
+int Runner::build(Point point, const fs::path& folder) {
+  reports::write_file(folder, kBuildLog, fmt::format("{}\n", kBuildLog.mark));
+  const fs::path path = folder / kBuildLog.name;
+  const trace::Descriptor log(open(path.c_str(), O_WRONLY | O_APPEND | O_CLOEXEC));
+  if (!log) throw std::system_error(errno, std::generic_category(), "cannot write " + path.string());
+  const trace::Descriptor nothing(open("/dev/null", O_RDONLY | O_CLOEXEC));
+  supervisor::Command shell = command(shell_command(request_.build, space_.values(point)));
+  shell.input = nothing.get();
+  shell.output = shell.errors = log.get();
+
+  // So that an interrupted build can be ended with its orphans.
+  prctl(PR_SET_CHILD_SUBREAPER, 1);
+  const std::vector<pid_t> earlier = supervisor::descendants_of(getpid());
+  const pid_t pid = supervisor::start(shell);
+  int status = 0;
+  while (!interrupted() && waitpid(pid, &status, WNOHANG) == 0) {
+    pollfd signal{signals_.descriptor(), POLLIN, 0};
+    poll(&signal, 1, -1);
+  }
+  if (interrupted()) supervisor::end_descendants(earlier);
+  return supervisor::shell_status(status);
+}
+
+}  // namespace ranksan::bisect
