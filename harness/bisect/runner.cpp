@@ -97,8 +97,8 @@ bool Runner::prepare(Trial& trial, const fs::path& folder) {
   prepared_.reset();
   try {
     if (worktree_) worktree_->check_out(wanted.first);
-  } catch (const std::runtime_error&) {
-    if (!interrupted()) throw;
+  } catch (const std::runtime_error& error) {
+    trial.detail = error.what();
     return false;
   }
   trial.built = !request_.build.empty();

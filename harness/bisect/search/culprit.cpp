@@ -11,6 +11,9 @@ namespace {
 
 using Tallies = std::map<Point, Tally>;
 
+// A candidate counts as left while it has this share of the likeliest one's chance.
+constexpr double kPlausibleShare = 0.05;
+
 /// For each candidate, the one that stands for all those that exactly the same testable candidates contain.
 std::vector<Point> indistinguishable(const History& history, const std::vector<Point>& untestable) {
   std::vector<Point> leaders(history.size());
@@ -54,20 +57,12 @@ Point most_informative(const History& history, const std::vector<Belief>& belief
   return std::ranges::max_element(worth) - worth.begin();
 }
 
-/// The fewest candidates that hold the culprit with that confidence.
-std::vector<Point> plausible(const std::vector<Belief>& beliefs, double confidence) {
-  std::vector<Point> points(beliefs.size() - 1);
-  std::iota(points.begin(), points.end(), 1);
-  std::ranges::stable_sort(points, std::greater(), [&](Point point) { return beliefs[point].chance; });
-  double doubt = 1;
-  std::size_t count = 0;
-  // Those that are exactly as likely stay or go together.
-  while (count < points.size() && beliefs[points[count]].chance > 0 &&
-         (confidence_from(doubt) < confidence || beliefs[points[count]].chance == beliefs[points[count - 1]].chance)) {
-    doubt -= beliefs[points[count++]].chance;
+std::vector<Point> plausible(const std::vector<Belief>& beliefs) {
+  const double largest = std::ranges::max(std::span(beliefs).subspan(1), {}, &Belief::chance).chance;
+  std::vector<Point> points;
+  for (Point point = 1; point < beliefs.size(); ++point) {
+    if (beliefs[point].chance >= kPlausibleShare * largest) points.push_back(point);
   }
-  points.resize(count);
-  std::ranges::sort(points);
   return points;
 }
 
@@ -92,8 +87,7 @@ Assessment find_culprit(const History& history, Observations observations, const
   for (Point point = 1; point < history.size(); ++point) chances[leaders[point]] += beliefs[point].chance;
   const Point likeliest = std::max_element(chances.begin() + 1, chances.end()) - chances.begin();
 
-  Assessment assessment{.confidence = confidence_from(1 - chances[likeliest]),
-                        .left = plausible(beliefs, certainty.confidence)};
+  Assessment assessment{.confidence = confidence_from(1 - chances[likeliest]), .left = plausible(beliefs)};
   for (Point point = 1; point < history.size(); ++point) {
     if (leaders[point] == leaders[likeliest]) assessment.answer.push_back(point);
   }

@@ -79,6 +79,8 @@ std::vector<Belief> posterior(const History& history, const std::map<Point, Tall
   }
 
   const double largest = std::ranges::max(beliefs, {}, &Belief::chance).chance;
+  // No steady bug explains the trials, so the user was mistaken about that.
+  if (std::isinf(largest)) return posterior(history, tallies, Certainty().min_rate);
   double total = 0;
   for (Belief& belief : beliefs) total += belief.chance = std::exp(belief.chance - largest);
   for (Belief& belief : beliefs) belief.chance /= total;

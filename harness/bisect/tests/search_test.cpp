@@ -92,6 +92,13 @@ TEST(Culprit, ABugDeclaredSteadyTakesABinarySearch) {
   }
 }
 
+TEST(Culprit, ABugWronglyDeclaredSteadyIsSearchedAsFlaky) {
+  const std::vector<Observation> seen = {{8, Outcome::kGood}, {0, Outcome::kGood}, {8, Outcome::kBad}};
+  const Assessment assessment = find_culprit(History::line(9), seen, kSteady);
+  EXPECT_EQ(assessment.status, Status::kSearching);
+  EXPECT_EQ(assessment.left.size(), 8);
+}
+
 TEST(Culprit, TheConfidenceHoldsAtEachRate) {
   for (const double rate : {1.0, 0.7, 0.3}) EXPECT_GE(score_line(32, rate, 0, 640, 3).right, 0.95) << rate;
 }
