@@ -10,3 +10,6 @@ add_library(ranksan_checks STATIC
   suppressions.cpp uneven_batches.cpp verdict.cpp waits.cpp)
 target_link_libraries(ranksan_checks PUBLIC ranksan_findings)
 target_precompile_headers(ranksan_checks PRIVATE <algorithm> <deque> <map> <optional> <set> <unordered_map> <variant> <fmt/format.h>)
+
+ranksan_add_gtest(checks_test
+  SOURCES tests/hangs_test.cpp tests/properties_test.cpp tests/silent_faults_test.cpp LIBRARIES ranksan_checks)

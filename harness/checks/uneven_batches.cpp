@@ -31,6 +31,14 @@ struct Standing {
     const auto found = number == 0 ? process->exhausted.end() : process->exhausted.find(epoch(number)->pass);
     return found == process->exhausted.end() ? nullptr : &found->second;
   }
+  bool began_epoch_after(std::size_t number) const {
+    if (epochs != number) return epochs > number;
+    const auto current = process->passes.find(epoch(number)->pass);
+    return current != process->passes.end() &&
+           std::any_of(std::next(current), process->passes.end(), [&](const auto& later) {
+             return later.second.loader == current->second.loader && later.first <= progress.pass;
+           });
+  }
   const Span* last_step() const {
     const Span* backward = process->last_span(SpanKind::kBackward, time);
     return backward != nullptr ? backward : process->last_span(SpanKind::kForward, time);
@@ -112,10 +120,8 @@ bool ran_out_first(const Standing& rank, const Standing& other) {
 bool left_loop(const Scene& scene, const Standing& rank, const Standing& other) {
   if (ran_out_first(rank, other)) return true;
   if (rank.recent_forwards >= other.recent_forwards && rank.recent_backwards >= other.recent_backwards) return false;
-  // Both have finished the epoch, and the other has simply begun the next.
-  const trace::PassTrained* epoch = other.epoch(other.epochs);
   const bool other_moved_on =
-      rank.epochs > 0 && (other.epochs > rank.epochs || epoch == nullptr || other.progress.pass != epoch->pass);
+      rank.epochs > 0 && other.began_epoch_after(rank.epochs) && !rank.began_epoch_after(rank.epochs);
   const Span* step = rank.last_step() != nullptr ? rank.last_step() : other.last_step();
   if (rank.collective == nullptr) return rank.last_step() != nullptr || !rank.process->models.empty();
   if (step == nullptr) return false;
@@ -125,8 +131,8 @@ bool left_loop(const Scene& scene, const Standing& rank, const Standing& other) 
   const auto in_loop = in_loop_of(site, step_site);
   const Condition condition = condition_on(site, step_site);
   if (in_loop == true || condition == Condition::kOnRank || rank.collective->has(trace::kInBackward)) return false;
-  if (other_moved_on && other.epochs >= rank.epochs && rank.steps_in(rank.epochs) == other.steps_in(rank.epochs))
-    return false;
+  // Both have finished the epoch, and the other has simply begun the next.
+  if (other_moved_on && rank.steps_in(rank.epochs) == other.steps_in(rank.epochs)) return false;
   if (rank.end_of(rank.epochs) != nullptr && !other_moved_on) return true;
   // Had the other left the loop too, it would have met an unconditional collective there.
   return in_loop == false && (condition == Condition::kNone || had_issued_from(other, rank.collective->site));

@@ -29,3 +29,12 @@ endforeach()
 
 file(GLOB_RECURSE python_files CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" python/*.py)
 ranksan_copy_files(ranksan_probe_python "${RANKSAN_LIB_DIR}" ${python_files})
+
+if(RANKSAN_TESTS)
+  add_executable(plain_libtorch_job tests/plain_libtorch_job.cpp)
+  target_link_libraries(plain_libtorch_job PRIVATE ranksan::torch)
+  target_compile_options(plain_libtorch_job PRIVATE -O0 -g1)
+endif()
+foreach(topic collectives deaths harmless launchers)
+  ranksan_add_pytest(probe.${topic} tests/test_${topic}.py)
+endforeach()

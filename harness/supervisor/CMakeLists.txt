@@ -7,3 +7,6 @@ add_library(ranksan_supervisor STATIC
   resolver.cpp saved_run.cpp signals.cpp source_file.cpp supervisor.cpp symbolizer.cpp virtual_gpus.cpp)
 target_compile_definitions(ranksan_supervisor PUBLIC RANKSAN_PYTHON="${RANKSAN_PYTHON}")
 target_link_libraries(ranksan_supervisor PUBLIC ranksan_checks PRIVATE PkgConfig::libdw nlohmann_json::nlohmann_json)
+
+ranksan_add_gtest(supervisor_test SOURCES tests/source_file_test.cpp LIBRARIES ranksan_supervisor)
+ranksan_add_pytest(supervisor.run tests/test_run.py)

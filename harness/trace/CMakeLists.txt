@@ -6,3 +6,5 @@ target_compile_definitions(ranksan_trace PUBLIC XXH_INLINE_ALL)
 target_link_libraries(ranksan_trace PRIVATE nlohmann_json::nlohmann_json)
 # The probe carries this library into jobs, whose own copy of nlohmann/json must not meet ours.
 set_target_properties(ranksan_trace PROPERTIES CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
+
+ranksan_add_gtest(trace_test SOURCES tests/trace_test.cpp LIBRARIES ranksan_trace)

@@ -1,0 +1,149 @@
+#include "harness/checks/tests/script.hpp"
+
+namespace ranksan::checks::test {
+namespace {
+
+using testing::HasSubstr;
+
+void add_gpus(Script::Rank& rank, const std::vector<std::string>& uuids) {
+  for (int device = 0; device < std::ssize(uuids); ++device) rank.add(trace::Gpu{device, uuids[device], "GPU"});
+}
+
+TEST(DuplicateDevice, GoesByPhysicalGpuNotByOrdinal) {
+  for (const bool same : {true, false}) {
+    Script job(2);
+    for (const int rank : {0, 1}) {
+      add_gpus(job[rank], {same || rank == 0 ? "a" : "b"});
+      job[rank].issue(on_nccl(all_reduce()), job.line(5), Script::kDefaultGroup, trace::kBlocking, 0);
+    }
+    EXPECT_EQ(summary(job), same ? "duplicate-device of no rank" : "clean");
+  }
+}
+
+TEST(DuplicateDevice, GlooMayShareAGpu) {
+  Script job(2);
+  for (auto& rank : job.ranks) {
+    add_gpus(rank, {"a"});
+    rank.issue(all_reduce(), job.line(5), Script::kDefaultGroup, trace::kBlocking, 0);
+  }
+  EXPECT_EQ(summary(job), "clean");
+}
+
+TEST(StrayContext, OnlyOnAGpuWhereAnotherRankWorksAndThisOneDoesNot) {
+  Script job(2);
+  for (const int rank : {0, 1}) {
+    add_gpus(job[rank], {"a", "b", "spare"});
+    for (const int device : {rank, 2}) job[rank].add(trace::Context{device, job.line(3)});
+    job[rank].complete(
+        job[rank].issue(on_nccl(all_reduce()), job.line(5), Script::kDefaultGroup, 0, static_cast<std::int8_t>(rank)));
+  }
+  EXPECT_EQ(summary(job), "clean");
+  job[1].add(trace::Context{0, job.line(4)});
+  EXPECT_EQ(summary(job), "stray-context of rank 1");
+  EXPECT_EQ(lines(job), std::vector{4});
+  job[1].add(trace::Model{2, "DDP", {0, 1}, {}, {0, 1}});
+  EXPECT_EQ(summary(job), "clean");
+}
+
+template <typename RowOf>
+void train_on(Script& job, int steps, RowOf row_of) {
+  for (int step = 0; step < steps; ++step) {
+    for (int rank = 0; rank < std::ssize(job.ranks); ++rank) {
+      std::vector<std::uint64_t> rows;
+      for (int row = 0; row < 8; ++row) rows.push_back(row_of(rank, 8 * step + row));
+      job[rank].step(rows);
+    }
+  }
+}
+
+TEST(DuplicateShards, NamesTheFewRanksThatShareAShard) {
+  Script job(6);
+  train_on(job, 4, [](int rank, int row) { return 1000 * std::max(rank, 1) + row; });
+  EXPECT_EQ(summary(job), "duplicate-shards of ranks 0-1");
+}
+
+TEST(DuplicateShards, ShardsThatChangeHandsEachEpochAreNone) {
+  Script job(2);
+  train_on(job, 40, [](int rank, int row) { return 1000 * ((rank + row / 80) % 2) + row % 80; });
+  EXPECT_EQ(summary(job), "clean");
+}
+
+TEST(DuplicateShards, NorIsSortedDataWithRunsOfEqualRows) {
+  Script job(2);
+  train_on(job, 40, [](int rank, int row) { return (2 * row + rank) / 6; });
+  EXPECT_EQ(summary(job), "clean");
+}
+
+TEST(DuplicateShards, NorValidationThatKeepsGradientsOn) {
+  Script job(2);
+  for (int epoch = 0; epoch < 4; ++epoch) {
+    for (auto& rank : job.ranks) {
+      for (std::uint64_t batch = 0; batch < 40; batch += 4) rank.forward({batch, batch + 1, batch + 2, batch + 3});
+    }
+    train_on(job, 4, [](int rank, int row) { return 1000 * (rank + 1) + row; });
+  }
+  EXPECT_EQ(summary(job), "clean");
+}
+
+TEST(ReplicaDivergence, NamesTheParameterTheStepAndTheMinority) {
+  Script job(3);
+  for (std::uint32_t step = 0; step < 8; ++step) {
+    for (int rank = 0; rank < 3; ++rank) job[rank].digest(step, {step, rank == 2 && step >= 4 ? 99 : step});
+  }
+  EXPECT_EQ(summary(job), "replica-divergence of rank 2");
+  EXPECT_THAT(job.findings()[0].message, HasSubstr("differ in bias, first seen at step 4"));
+}
+
+TEST(ReplicaDivergence, OfTwoRanksBlamesTheOneThatChangedBeforeTraining) {
+  Script job(2);
+  for (std::uint32_t step = 0; step < 4; ++step) {
+    job[0].digest(step, {step == 0 ? 0 : 50 + step, 0});
+    job[1].digest(step, {step <= 1 ? 0 : step, 0});
+  }
+  EXPECT_EQ(summary(job), "replica-divergence of rank 0");
+}
+
+TEST(ReplicaDivergence, LocalSgdIsByDesignOnlyIfItAverages) {
+  for (const bool averages : {true, false}) {
+    Script job(2);
+    job.train(1);
+    for (std::uint64_t rank = 0; rank < 2; ++rank) {
+      for (std::uint32_t step = 2; step < 8; ++step) job.ranks[rank].digest(step, {rank, 0}, true);
+      if (averages) job.ranks[rank].run(all_reduce(161), job.line(20));
+    }
+    job.end();
+    EXPECT_EQ(summary(job), averages ? "clean" : "replica-divergence of no rank");
+  }
+}
+
+TEST(StreamMismatch, ComparesTheForwardsStreamWithTheAccumulators) {
+  Script job(2);
+  for (auto& rank : job.ranks) rank.add(trace::GradientStream{Script::kModel, "weight", 7, 7, job.line(11)});
+  job.train(1);
+  EXPECT_EQ(summary(job), "clean");
+  job[1].add(trace::GradientStream{Script::kModel, "weight", 0, 7, job.line(11)});
+  job.end();
+  EXPECT_EQ(summary(job), "stream-mismatch of rank 1");
+  EXPECT_EQ(lines(job), (std::vector{5, 11}));
+}
+
+std::string after_epochs(bool shuffles, const std::vector<std::pair<std::uint64_t, int>>& orders_and_steps) {
+  Script job(2);
+  for (const auto& [order, steps] : orders_and_steps) {
+    for (auto& rank : job.ranks) rank.begin_pass({.shuffles = shuffles}, order);
+    job.train(steps);
+  }
+  job.end();
+  return summary(job);
+}
+
+TEST(RepeatedEpochOrder, NeedsAShufflingSamplerAndTwoTrainedEpochs) {
+  EXPECT_EQ(after_epochs(true, {{1, 4}, {1, 4}}), "repeated-epoch-order of no rank");
+  EXPECT_EQ(after_epochs(false, {{1, 4}, {1, 4}}), "clean");
+  EXPECT_EQ(after_epochs(true, {{1, 4}, {2, 4}}), "clean");
+  EXPECT_EQ(after_epochs(true, {{1, 0}, {1, 0}}), "clean") << "validation";
+  EXPECT_EQ(after_epochs(true, {{1, 2}, {1, 4}}), "clean") << "a trial run";
+}
+
+}  // namespace
+}  // namespace ranksan::checks::test

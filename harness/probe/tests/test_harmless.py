@@ -1,0 +1,79 @@
+"""The job cannot tell that it is watched, and a probe that cannot work leaves it alone."""
+
+import resource
+import shutil
+import subprocess
+import sys
+
+TRAINING = """
+    torch.manual_seed(rank)
+    model = DDP(torch.nn.Sequential(torch.nn.Linear(4, 8), torch.nn.Dropout(), torch.nn.Linear(8, 1)))
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+    graphs = []
+    def backend(graph, inputs):
+        graphs.append(len(graph.graph.nodes))
+        return graph.forward
+    compiled, step = torch.compile(model, backend=backend), torch.compile(optimizer.step, backend=backend)
+    for batch in torch.utils.data.DataLoader(torch.randn(32, 4), batch_size=4, shuffle=True, num_workers=1):
+        compiled(batch).square().mean().backward()
+        step()
+    try:
+        model(batch).backward(torch.ones(4, 1), inputs=[model.module[0].bias.detach()])
+    except RuntimeError:
+        trace = traceback.format_exc()
+    if rank == 0:
+        print(graphs, [parameter.tolist() for parameter in model.parameters()], torch.rand(1), trace)
+    dist.barrier()
+"""
+
+
+def test_numbers_compiled_graphs_and_tracebacks_are_unchanged(harness):
+    command = harness.job(TRAINING, imports="import traceback, torch._dynamo")
+    plain = subprocess.run(command, cwd=harness.folder, env=harness.environment, capture_output=True, text=True)
+    outcome = harness.run(command)
+    outcome.assert_clean()
+    assert "_engine_run_backward" in plain.stdout
+    assert outcome.stdout == plain.stdout
+    assert outcome.result["measures"]["samples"] == 2 * (32 + 4)
+
+
+def test_the_users_sitecustomize_still_runs(harness):
+    harness.environment["PYTHONPATH"] = str(harness.write("print('mine')", "site/sitecustomize.py").parent)
+    outcome = harness.run([sys.executable, "-c", "import sitecustomize, sys; print('torch' in sys.modules)"])
+    assert outcome.stdout == "mine\nFalse\n"
+
+
+def test_a_trace_that_cannot_grow_makes_the_verdict_inconclusive(harness):
+    job = """
+        if rank == 1:
+            resource.setrlimit(resource.RLIMIT_FSIZE, (1 << 16, resource.RLIM_INFINITY))
+            signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
+        for _ in range(2000):
+            dist.barrier()
+    """
+    assert resource.getrlimit(resource.RLIMIT_FSIZE)[1] == resource.RLIM_INFINITY
+    outcome = harness.run(harness.job(job, imports="import resource"))
+    assert (outcome.status, outcome.findings, outcome.result["job"]["exit_status"]) == (3, [], 0)
+    assert "could not grow" in outcome.result["gaps"][0]
+
+
+def test_another_pytorch_is_left_alone(harness):
+    library = shutil.copy(
+        harness.program.parents[1] / "lib/ranksan/libranksan_preload.so", harness.folder / "libtorch_cpu.so"
+    )
+    harness.write(f"import ctypes; ctypes.CDLL({str(library)!r})", "torch.py")
+    outcome = harness.run([sys.executable, "-c", "import torch; print('ran')"])
+    assert (outcome.status, outcome.stdout) == (3, "ran\n")
+    assert "was built for PyTorch" in outcome.result["gaps"][0]
+
+
+def test_the_profiler_gets_cupti(harness):
+    job = """
+        subscriber, cupti = ctypes.c_void_p(), ctypes.CDLL(None)
+        callback = ctypes.CFUNCTYPE(None)(lambda: None)
+        assert cupti.cuptiSubscribe(ctypes.byref(subscriber), callback, None) == 0
+        dist.all_reduce(torch.ones(1, device=device))
+    """
+    outcome = harness.run(harness.job(job, backend="nccl", imports="import ctypes"), "--virtual-gpus", "2")
+    outcome.assert_clean()
+    assert "took CUPTI" in outcome.stderr
