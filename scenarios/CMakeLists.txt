@@ -28,6 +28,6 @@ foreach(manifest IN LISTS manifests)
 
   if(RANKSAN_TESTS AND TARGET ranksan)
     add_test(NAME scenario.${name} COMMAND ranksan test --out "${PROJECT_BINARY_DIR}/scenario-results/${name}" ${name})
-    set_tests_properties(scenario.${name} PROPERTIES LABELS scenario TIMEOUT 600)
+    set_tests_properties(scenario.${name} PROPERTIES LABELS scenario FIXTURES_SETUP scenario_results TIMEOUT 600)
   endif()
 endforeach()

@@ -86,19 +86,20 @@ std::string user_line(const Stack& stack) {
                           : fmt::format("{}:{}", std::filesystem::path(frame->file).filename().string(), frame->line);
 }
 
-std::optional<bool> in_loop_of(const Stack& site, const Stack& step) {
+InLoop place_in_loop(const Stack& site, const Stack& step) {
   for (std::size_t inner = 0; inner < step.size(); ++inner) {
     const auto loop = std::ranges::find_if(step[inner].blocks, &trace::Block::loop);
     if (loop == step[inner].blocks.end()) continue;
     // Both stacks must come by the same calls to the frame that has the loop.
     const std::size_t callers = step.size() - inner - 1;
-    if (site.size() <= callers) return false;
+    if (site.size() <= callers) return InLoop::kOutside;
     const Frame& frame = site[site.size() - callers - 1];
-    return frame.file == step[inner].file && has_block(frame, loop->line) &&
-           std::equal(step.rbegin(), step.rbegin() + callers, site.rbegin(),
-                      [](const Frame& a, const Frame& b) { return a.line == b.line && a.file == b.file; });
+    const bool inside = frame.file == step[inner].file && has_block(frame, loop->line) &&
+                        std::equal(step.rbegin(), step.rbegin() + callers, site.rbegin(),
+                                   [](const Frame& a, const Frame& b) { return a.line == b.line && a.file == b.file; });
+    return !inside ? InLoop::kOutside : frame.line < step[inner].line ? InLoop::kBeforeStep : InLoop::kFromStepOn;
   }
-  return std::nullopt;
+  return InLoop::kUnknown;
 }
 
 Condition condition_on(const Stack& site, const Stack& other) {

@@ -1,7 +1,6 @@
 // What a call site says: the user's line, and the loops and branches around it.
 #pragma once
 
-#include <optional>
 #include <string>
 
 #include "harness/checks/finding.hpp"
@@ -21,8 +20,9 @@ void locate_model(Finding& finding, const Scene& scene, int rank, const trace::M
 /// As in "train.py:42", or empty.
 std::string user_line(const trace::Stack& stack);
 
-/// Whether `site` lies in the innermost loop around `step`. Empty if no such loop is known.
-std::optional<bool> in_loop_of(const trace::Stack& site, const trace::Stack& step);
+enum class InLoop { kUnknown, kOutside, kBeforeStep, kFromStepOn };
+/// Where `site` lies in the innermost loop around `step`, if such a loop is known.
+InLoop place_in_loop(const trace::Stack& site, const trace::Stack& step);
 
 enum class Condition { kNone, kSome, kOnRank };
 /// The strongest condition in the user's code that `site` is under and `other` is not.

@@ -22,6 +22,7 @@ struct Standing {
   Progress progress;
   std::uint32_t recent_forwards = 0;  ///< Since the ranks last met at one line, so that an earlier join does not count.
   std::uint32_t recent_backwards = 0;
+  std::size_t side = 0;
   std::size_t epochs = 0;  ///< The passes that it has trained on.
 
   const trace::PassTrained* epoch(std::size_t number) const {
@@ -67,9 +68,11 @@ std::optional<std::uint64_t> last_meeting(const Disagreement& disagreement) {
 std::vector<Standing> standings(const Scene& scene, const Disagreement& disagreement) {
   const auto meeting = last_meeting(disagreement);
   std::vector<Standing> result;
-  for (const auto& side : disagreement.sides()) {
-    for (const int rank : side) {
+  const auto sides = disagreement.sides();
+  for (std::size_t side = 0; side < sides.size(); ++side) {
+    for (const int rank : sides[side]) {
       Standing& it = result.emplace_back(Standing{rank, &scene[rank], disagreement.collective_of(rank)});
+      it.side = side;
       it.time = it.collective != nullptr ? it.collective->issued : disagreement.left.at(rank).time;
       it.progress = it.collective != nullptr ? it.collective->progress : it.process->progress;
       const Collective* met = meeting ? disagreement.group->queues.at(rank).at(*meeting) : nullptr;
@@ -109,33 +112,46 @@ bool had_issued_from(const Standing& rank, trace::SiteId site) {
   });
 }
 
-bool ran_out_first(const Standing& rank, const Standing& other) {
+bool is_behind(const Scene& scene, const Standing& rank, const Standing& other) {
+  if (rank.recent_forwards < other.recent_forwards || rank.recent_backwards < other.recent_backwards) return true;
+  if (rank.recent_backwards > other.recent_backwards || other.collective == nullptr || other.last_step() == nullptr)
+    return false;
+  // The next step may have a collective ahead of its forward.
+  const Span* forward = other.process->last_span(SpanKind::kForward, other.time);
+  const trace::Stack& step = scene.job().stack((forward != nullptr ? forward : other.last_step())->site);
+  return place_in_loop(scene.job().stack(other.collective->site), step) == InLoop::kBeforeStep;
+}
+
+bool ran_out_first(const Standing& rank, const Standing& other, bool behind) {
   if (rank.epochs < other.epochs) return false;
   const trace::PassExhausted *own = rank.end_of(other.epochs), *theirs = other.end_of(other.epochs);
   if (own == nullptr) return false;
-  if (theirs != nullptr) return theirs->batches > own->batches && other.steps_in(other.epochs) > own->batches;
-  return other.progress.pass == other.epoch(other.epochs)->pass && other.progress.batches > own->batches;
+  if (theirs == nullptr)
+    return other.progress.pass == other.epoch(other.epochs)->pass && other.progress.batches > own->batches;
+  // Under join, both get through their unequal epochs.
+  return theirs->batches > own->batches && (behind || other.steps_in(other.epochs) < theirs->batches);
 }
 
 bool left_loop(const Scene& scene, const Standing& rank, const Standing& other) {
-  if (ran_out_first(rank, other)) return true;
-  if (rank.recent_forwards >= other.recent_forwards && rank.recent_backwards >= other.recent_backwards) return false;
-  const bool other_moved_on =
-      rank.epochs > 0 && other.began_epoch_after(rank.epochs) && !rank.began_epoch_after(rank.epochs);
-  const Span* step = rank.last_step() != nullptr ? rank.last_step() : other.last_step();
+  const bool behind = is_behind(scene, rank, other);
+  if (ran_out_first(rank, other, behind)) return true;
+  if (!behind) return false;
   if (rank.collective == nullptr) return rank.last_step() != nullptr || !rank.process->models.empty();
-  if (step == nullptr) return false;
+  const Span* step = rank.last_step() != nullptr ? rank.last_step() : other.last_step();
+  if (step == nullptr || rank.collective->has(trace::kInBackward)) return false;
 
   const trace::Stack& site = scene.job().stack(rank.collective->site);
   const trace::Stack& step_site = scene.job().stack(step->site);
-  const auto in_loop = in_loop_of(site, step_site);
+  const InLoop place = place_in_loop(site, step_site);
   const Condition condition = condition_on(site, step_site);
-  if (in_loop == true || condition == Condition::kOnRank || rank.collective->has(trace::kInBackward)) return false;
+  if (place > InLoop::kOutside || condition == Condition::kOnRank) return false;
+  const bool other_moved_on =
+      rank.epochs > 0 && other.began_epoch_after(rank.epochs) && !rank.began_epoch_after(rank.epochs);
   // Both have finished the epoch, and the other has simply begun the next.
   if (other_moved_on && rank.steps_in(rank.epochs) == other.steps_in(rank.epochs)) return false;
   if (rank.end_of(rank.epochs) != nullptr && !other_moved_on) return true;
   // Had the other left the loop too, it would have met an unconditional collective there.
-  return in_loop == false && (condition == Condition::kNone || had_issued_from(other, rank.collective->site));
+  return place == InLoop::kOutside && (condition == Condition::kNone || had_issued_from(other, rank.collective->site));
 }
 
 std::string steps(std::uint32_t count) { return fmt::format("{} training step{}", count, count == 1 ? "" : "s"); }
@@ -160,8 +176,8 @@ std::optional<Finding> check_uneven_batches(const Scene& scene, const Disagreeme
     return std::nullopt;
   }
   const auto all = standings(scene, disagreement);
-  std::map<int, std::tuple<std::uint32_t, std::uint32_t, std::size_t>> keys;
-  for (const Standing& it : all) keys[it.rank] = {it.recent_backwards, it.recent_forwards, it.epochs};
+  std::map<int, std::tuple<std::uint32_t, std::uint32_t, std::size_t, std::size_t>> keys;
+  for (const Standing& it : all) keys[it.rank] = {it.recent_backwards, it.recent_forwards, it.epochs, it.side};
   // One rank speaks for those that stand where it does.
   const auto classes = classes_of(keys);
   const auto speaker = [&](const std::vector<int>& ranks) -> const Standing& {

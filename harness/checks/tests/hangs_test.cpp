@@ -32,6 +32,16 @@ TEST(UnevenBatches, BlamesTheMinorityEvenIfItIsAhead) {
   EXPECT_EQ(summary(job), "uneven-batches of rank 0");
 }
 
+TEST(UnevenBatches, ShowsInACollectiveAheadOfTheForward) {
+  for (const int line : {Script::kLoopLine, Script::kBackwardLine + 1}) {
+    Script job(2);
+    job.train(2);
+    job[0].issue(all_reduce(), job.line(line, {Script::kLoop}));
+    job[1].issue(barrier(), job.line(20));
+    EXPECT_EQ(summary(job), line == Script::kLoopLine ? "uneven-batches of rank 1" : "collective-mismatch of no rank");
+  }
+}
+
 TEST(UnevenBatches, FindsAStepAbandonedLongBeforeTheHang) {
   Script job(2);
   job.train(1);

@@ -12,8 +12,7 @@ int* volatile nowhere = nullptr;
 int main(int, char** argv) {
   const int rank = std::atoi(std::getenv("RANK")), size = std::atoi(std::getenv("WORLD_SIZE"));
   const auto store = c10::make_intrusive<c10d::FileStore>("store", size);
-  const auto options = c10d::ProcessGroupGloo::Options::create();
-  options->devices = {c10d::ProcessGroupGloo::createDeviceForHostname("127.0.0.1")};
+  const auto options = c10d::ProcessGroupGloo::Options::create_default();
   const auto group = c10::make_intrusive<c10d::ProcessGroup>(store, rank, size);
   group->setDefaultBackend(c10d::ProcessGroup::GLOO);
   group->setBackend(c10::kCPU, c10d::ProcessGroup::GLOO,
