@@ -56,7 +56,7 @@ void locate_side(Finding& finding, const Scene& scene, const Disagreement& disag
                                     : "issued ") +
              describe(*collective);
   } else if (disagreement.over == Over::kMembers) {
-    action = "creates " + disagreement.what(rank);
+    action = "asked for " + disagreement.what(rank);
   } else {
     action = disagreement.left.at(rank).destroyed ? "destroyed the group" : "ended";
   }

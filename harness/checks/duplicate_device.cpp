@@ -54,7 +54,7 @@ std::optional<Finding> check_duplicate_device(const Scene& scene) {
       for (const auto& [rank, device, collective] : connections) {
         ranks.push_back(rank);
         locate(finding, scene, rank, collective->site,
-               fmt::format("uses cuda:{} in {}", device, trace::name(collective->signature.op)));
+               fmt::format("used cuda:{} in {}", device, trace::name(collective->signature.op)));
       }
       for (const auto& [rank, device, collective] : connections) {
         for (const trace::Context& context : scene[rank].contexts) {

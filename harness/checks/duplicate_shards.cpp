@@ -187,7 +187,7 @@ Finding explain(const Scene& scene, const Replicas& replicas, const std::vector<
                      : "draw each rank's batches from its own shard, or seed its generator with the rank";
   for (const auto& [rank, samples] : windows.front().front()) {
     locate_loader(finding, scene, rank, samples->progress.pass);
-    locate(finding, scene, rank, samples->site, "passes the batch to the model");
+    locate(finding, scene, rank, samples->site, "passed the batch to the model");
     locate_model(finding, scene, rank, *replicas.at(rank));
   }
   finding.picture = picture;

@@ -23,6 +23,7 @@ std::optional<Finding> check_waits(const Scene& scene, std::optional<Waiting>& w
   if (!stall) return std::nullopt;
 
   waiting = Waiting{stall->duration, explain_stall(scene, *stall)};
+  conjugate(waiting->draft);
   for (const int rank : stall->stalled.empty() ? std::vector{stall->waits.begin()->first} : stall->stalled) {
     if (scene.has(rank) && waiting->pids.size() < kMostRanksInspected) waiting->pids.push_back(scene[rank].start.pid);
   }
@@ -100,6 +101,7 @@ Judgement judge(const trace::Job& job) {
   const auto worlds = job.worlds();
   for (std::size_t index = 0; index < worlds.size(); ++index) {
     for (Finding& finding : judge_world(Scene(job, worlds[index]), judgement.waiting)) {
+      conjugate(finding);
       finding.world = static_cast<int>(index);
       // A restart runs into the same bug again.
       const auto same = std::ranges::find_if(

@@ -43,7 +43,7 @@ std::optional<Finding> check_repeated_epoch_order(const Scene& scene) {
         finding.picture = std::move(picture);
       }
       finding.ranks.push_back(rank);
-      locate(finding, scene, rank, pass.site, "begins an epoch");
+      locate(finding, scene, rank, pass.site, "began an epoch");
       locate_loader(finding, scene, rank, pass.id);
       break;
     }

@@ -32,8 +32,21 @@ void add(Finding& finding, int rank, const Stack& stack, const Frame* frame, std
   }
 }
 
+bool same_line(const Frame& a, const Frame& b) { return a.line == b.line && a.file == b.file; }
+
 bool has_block(const Frame& frame, int line) {
   return std::ranges::any_of(frame.blocks, [&](const trace::Block& block) { return block.line == line; });
+}
+
+/// The frame of `site` that is in a loop of `step`'s frame at `depth`, or null.
+const Frame* frame_in_loop(const Stack& site, const Stack& step, std::size_t depth, const trace::Block& loop) {
+  // Both stacks must come by the same calls to the frame that has the loop.
+  const std::size_t callers = step.size() - depth - 1;
+  if (site.size() <= callers) return nullptr;
+  const Frame& frame = site[site.size() - callers - 1];
+  const bool inside = frame.file == step[depth].file && has_block(frame, loop.line) &&
+                      std::equal(step.rbegin(), step.rbegin() + callers, site.rbegin(), same_line);
+  return inside ? &frame : nullptr;
 }
 
 bool tests_rank(const std::string& header) {
@@ -59,7 +72,7 @@ void locate(Finding& finding, int rank, const Stack& stack, std::string action) 
 void locate_caller(Finding& finding, const Scene& scene, int rank, trace::SiteId site) {
   const Stack& stack = scene.job().stack(site);
   const Frame* caller = user_frame(stack, 1);
-  if (caller == nullptr) return;
+  if (caller == nullptr || same_line(*caller, *user_frame(stack))) return;
   const bool starts_program =
       user_frame(stack, 2) == nullptr && std::ranges::all_of(caller->blocks, [](const auto& block) {
         return block.header.find("__name__") != std::string::npos;
@@ -80,6 +93,17 @@ void locate_model(Finding& finding, const Scene& scene, int rank, const trace::M
   if (model.wrapper == "DDP") locate(finding, scene, rank, model.site, "built the DDP wrapper");
 }
 
+void conjugate(Finding& finding) {
+  static constexpr std::pair<std::string_view, std::string_view> kVerbs[] = {
+      {"waits ", "wait "}, {"is ", "are "}, {"was ", "were "}, {"has ", "have "}};
+  for (Location& location : finding.locations) {
+    for (const auto& [singular, plural] : kVerbs) {
+      if (location.ranks.size() > 1 && location.action.starts_with(singular))
+        location.action.replace(0, singular.size(), plural);
+    }
+  }
+}
+
 std::string user_line(const Stack& stack) {
   const Frame* frame = user_frame(stack);
   return frame == nullptr ? ""
@@ -87,19 +111,24 @@ std::string user_line(const Stack& stack) {
 }
 
 InLoop place_in_loop(const Stack& site, const Stack& step) {
-  for (std::size_t inner = 0; inner < step.size(); ++inner) {
-    const auto loop = std::ranges::find_if(step[inner].blocks, &trace::Block::loop);
-    if (loop == step[inner].blocks.end()) continue;
-    // Both stacks must come by the same calls to the frame that has the loop.
-    const std::size_t callers = step.size() - inner - 1;
-    if (site.size() <= callers) return InLoop::kOutside;
-    const Frame& frame = site[site.size() - callers - 1];
-    const bool inside = frame.file == step[inner].file && has_block(frame, loop->line) &&
-                        std::equal(step.rbegin(), step.rbegin() + callers, site.rbegin(),
-                                   [](const Frame& a, const Frame& b) { return a.line == b.line && a.file == b.file; });
-    return !inside ? InLoop::kOutside : frame.line < step[inner].line ? InLoop::kBeforeStep : InLoop::kFromStepOn;
+  for (std::size_t depth = 0; depth < step.size(); ++depth) {
+    const auto loop = std::ranges::find_if(step[depth].blocks, &trace::Block::loop);
+    if (loop == step[depth].blocks.end()) continue;
+    const Frame* frame = frame_in_loop(site, step, depth, *loop);
+    return frame == nullptr                 ? InLoop::kOutside
+           : frame->line < step[depth].line ? InLoop::kBeforeStep
+                                            : InLoop::kFromStepOn;
   }
   return InLoop::kUnknown;
+}
+
+bool is_past_all_loops(const Stack& site, const Stack& step) {
+  for (std::size_t depth = step.size(); depth-- > 0;) {
+    const auto& blocks = step[depth].blocks;
+    const auto outermost = std::find_if(blocks.rbegin(), blocks.rend(), [](const trace::Block& it) { return it.loop; });
+    if (outermost != blocks.rend()) return frame_in_loop(site, step, depth, *outermost) == nullptr;
+  }
+  return false;
 }
 
 Condition condition_on(const Stack& site, const Stack& other) {

@@ -17,12 +17,18 @@ void locate_caller(Finding& finding, const Scene& scene, int rank, trace::SiteId
 void locate_loader(Finding& finding, const Scene& scene, int rank, std::uint32_t pass);
 void locate_model(Finding& finding, const Scene& scene, int rank, const trace::Model& model);
 
+/// Turns "waits" into "wait" where a location has several ranks. Call it once all are added.
+void conjugate(Finding& finding);
+
 /// As in "train.py:42", or empty.
 std::string user_line(const trace::Stack& stack);
 
 enum class InLoop { kUnknown, kOutside, kBeforeStep, kFromStepOn };
 /// Where `site` lies in the innermost loop around `step`, if such a loop is known.
 InLoop place_in_loop(const trace::Stack& site, const trace::Stack& step);
+
+/// Whether `step` is in a loop, and `site` is in none of the loops around it.
+bool is_past_all_loops(const trace::Stack& site, const trace::Stack& step);
 
 enum class Condition { kNone, kSome, kOnRank };
 /// The strongest condition in the user's code that `site` is under and `other` is not.

@@ -59,7 +59,7 @@ std::optional<Finding> check_stream_mismatch(const Scene& scene) {
       locate(finding, scene, rank, model->second.site,
              "built the DDP wrapper on " + stream_name(streams->accumulate_stream));
     }
-    locate(finding, scene, rank, streams->site, "runs the forward on " + stream_name(streams->forward_stream));
+    locate(finding, scene, rank, streams->site, "ran the forward on " + stream_name(streams->forward_stream));
   }
   if (finding.ranks.empty()) return std::nullopt;
   // The first rank to get there is no more to blame than the others.

@@ -132,6 +132,12 @@ bool ran_out_first(const Standing& rank, const Standing& other, bool behind) {
   return theirs->batches > own->batches && (behind || other.steps_in(other.epochs) < theirs->batches);
 }
 
+// Both are at the same batch, and yet one has run fewer forwards.
+bool skipped_batch(const Standing& rank, const Standing& other) {
+  return rank.epochs > 0 && rank.epochs == other.epochs && other.end_of(other.epochs) == nullptr &&
+         rank.progress.batches == other.progress.batches && rank.recent_forwards < other.recent_forwards;
+}
+
 bool left_loop(const Scene& scene, const Standing& rank, const Standing& other) {
   const bool behind = is_behind(scene, rank, other);
   if (ran_out_first(rank, other, behind)) return true;
@@ -144,7 +150,10 @@ bool left_loop(const Scene& scene, const Standing& rank, const Standing& other) 
   const trace::Stack& step_site = scene.job().stack(step->site);
   const InLoop place = place_in_loop(site, step_site);
   const Condition condition = condition_on(site, step_site);
-  if (place > InLoop::kOutside || condition == Condition::kOnRank) return false;
+  if (place == InLoop::kFromStepOn) return skipped_batch(rank, other);
+  const bool same_step = other.last_step() != nullptr && other.last_step()->site == step->site;
+  if (place == InLoop::kBeforeStep || condition == Condition::kOnRank) return false;
+  if (same_step && condition == Condition::kNone && is_past_all_loops(site, step_site)) return true;
   const bool other_moved_on =
       rank.epochs > 0 && other.began_epoch_after(rank.epochs) && !rank.began_epoch_after(rank.epochs);
   // Both have finished the epoch, and the other has simply begun the next.
@@ -204,7 +213,7 @@ std::optional<Finding> check_uneven_batches(const Scene& scene, const Disagreeme
       show_sides(finding, scene, disagreement);
       if (const Span* step = other.last_step(); step != nullptr && step->ended != 0 &&
                                                 (other.collective == nullptr || other.collective->site != step->site)) {
-        for (const int each : ahead) locate(finding, scene, each, step->site, "trains on");
+        for (const int each : ahead) locate(finding, scene, each, step->site, "trained on");
       }
       for (const Standing& it : all) {
         if (abandoned == nullptr && it.epochs > 0) locate_loader(finding, scene, it.rank, it.epoch(it.epochs)->pass);

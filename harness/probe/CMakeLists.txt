@@ -37,7 +37,7 @@ if(RANKSAN_TESTS)
   # The wheel lacks Gloo's headers, for which core has stand-ins.
   target_include_directories(plain_libtorch_job PRIVATE "${PROJECT_BINARY_DIR}/core/stand-ins" "${PROJECT_SOURCE_DIR}/core/src")
 endif()
-foreach(topic collectives deaths harmless launchers)
+foreach(topic collectives deaths harmless launchers training)
   ranksan_add_pytest(probe.${topic} tests/test_${topic}.py)
 endforeach()
 ranksan_add_benchmark(collective_bench SOURCES bench/collective_bench.cpp LIBRARIES ranksan::torch)

@@ -99,9 +99,11 @@ void ranksan_destroy_group(const char* name, bool last) {
 }
 
 void ranksan_add_model(std::uint32_t id, const char* wrapper, const char* group, const int64_t* peers,
-                       int64_t peer_count, const char** names, const int64_t* parameters, int64_t count) {
+                       int64_t peer_count, const char** names, const int64_t* parameters, int64_t count,
+                       trace::SiteId site) {
   guarded([&] {
-    add_model({id, wrapper, {peers, peers + peer_count}, {names, names + count}}, group, tensors(parameters, count));
+    add_model({id, wrapper, {peers, peers + peer_count}, {names, names + count}, {}, site}, group,
+              tensors(parameters, count));
   });
 }
 

@@ -110,7 +110,7 @@ void add_model(trace::Model description, const std::string& group, std::vector<a
   for (const int device : devices) record_gpu(device);
   description.devices.assign(devices.begin(), devices.end());
   if (description.peers.empty() && model->group) description.peers = model->group->description().ranks;
-  description.site = current_site();
+  if (description.site == 0) description.site = current_site();
   record(description);
   take_digest(*model, {.site = description.site});
 

@@ -46,7 +46,7 @@ SpanId begin_span(trace::SpanKind kind, trace::SiteId site, std::uint64_t subjec
     own_backward = span;
     backward_site = site;
     const std::uint32_t pass = activity.progress.pass;
-    if (trained_pass.exchange(pass) != pass && ++trained_passes <= kMostPasses) {
+    if (trained_pass.exchange(pass) != pass && pass != 0 && ++trained_passes <= kMostPasses) {
       record(trace::PassTrained{pass, activity.progress});
     }
   }
@@ -94,6 +94,11 @@ SpanId begin_fetch(std::uint32_t pass, std::uint32_t batch) {
 }
 
 void record_exhausted(std::uint32_t pass, std::uint32_t batches) {
+  // A pass that no backward began on was validation, and does not feed the steps that follow it.
+  constexpr std::uint32_t kMostPrefetched = 2;
+  if (std::uint32_t feeding = pass; trained_pass != pass && batches > kMostPrefetched) {
+    feeding_pass.compare_exchange_strong(feeding, 0);
+  }
   if (pass <= kMostPasses) record(trace::PassExhausted{pass, batches, progress()});
 }
 

@@ -42,6 +42,17 @@ TEST(UnevenBatches, ShowsInACollectiveAheadOfTheForward) {
   }
 }
 
+TEST(UnevenBatches, OneRankStopsEarlyBetweenEpochs) {
+  Script job(2);
+  for (auto& rank : job.ranks) rank.begin_pass();
+  job.train(3);
+  for (auto& rank : job.ranks) rank.exhaust();
+  job[1].issue(barrier(), job.line(30));
+  job[0].begin_pass();
+  job[0].hang_in_step();
+  EXPECT_EQ(summary(job), "uneven-batches of rank 1");
+}
+
 TEST(UnevenBatches, FindsAStepAbandonedLongBeforeTheHang) {
   Script job(2);
   job.train(1);
@@ -91,7 +102,7 @@ TEST(CollectiveMismatch, NorIsOneBetweenEpochs) {
     for (int rank = 0; has_loader && rank < 2; ++rank) job[rank].begin_pass();
     job.train(3);
     for (int rank = 0; has_loader && rank < 2; ++rank) job[rank].exhaust();
-    job[0].issue(barrier(), job.line(20, has_loader ? std::vector<trace::Block>() : std::vector{kOnRankZero}));
+    job[0].issue(barrier(), job.line(20, {has_loader ? trace::Block{19, false, "if is_best:"} : kOnRankZero}));
     if (has_loader) job[1].begin_pass();
     job[1].hang_in_step();
     EXPECT_EQ(summary(job), "collective-mismatch of rank 0") << has_loader;

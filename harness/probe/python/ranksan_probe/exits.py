@@ -3,6 +3,7 @@
 import atexit
 import itertools
 import os
+import re
 import sys
 import threading
 import traceback
@@ -14,34 +15,43 @@ from ranksan_probe.wrapping import Call, safely, wrap
 _DEEPEST = 192
 # These end a loop or a generator, and are no failure.
 _CONTROL_FLOW = (StopIteration, StopAsyncIteration, GeneratorExit, SystemExit)
+_FROM_WORKER = re.compile(r"Caught \w+ in DataLoader worker process")
+_TRACEBACK_LINE = re.compile(r'^  File "(.*)", line (\d+), in (.*)$', re.MULTILINE)
+
+_Frame = tuple[str, int, str]
 
 
-def _site(tail: TracebackType | None) -> int:
+def _frames(tail: TracebackType | None) -> list[_Frame]:
     if tail is None:
-        return 0
+        return []
     inner = reversed(list(traceback.walk_tb(tail)))
     outer = traceback.walk_stack(tail.tb_frame.f_back) if tail.tb_frame.f_back else ()
-    frames = [(frame.f_code, line or 0) for frame, line in itertools.chain(inner, outer)]
-    frames = [(code, line) for code, line in frames if "/ranksan_probe/" not in code.co_filename][:_DEEPEST]
-    files = native.texts(code.co_filename for code, _ in frames)
-    functions = native.texts(code.co_name for code, _ in frames)
-    return int(native.site(files, functions, native.integers(line for _, line in frames), len(frames)))
+    return [(at.f_code.co_filename, line or 0, at.f_code.co_name) for at, line in itertools.chain(inner, outer)]
 
 
-def _describe(error: BaseException) -> str:
+def _site(frames: list[_Frame]) -> int:
+    kept = [frame for frame in frames if "/ranksan_probe/" not in frame[0]][:_DEEPEST]
+    files, functions = native.texts(frame[0] for frame in kept), native.texts(frame[2] for frame in kept)
+    return int(native.site(files, functions, native.integers(frame[1] for frame in kept), len(kept)))
+
+
+def _describe(error: BaseException) -> tuple[str, list[_Frame]]:
     try:
-        lines = [line.strip() for line in str(error).splitlines() if line.strip()]
+        text = str(error).strip()
     except Exception:
-        lines = []
-    # A loader re-raises its worker's exception with the worker's traceback, which ends with the cause.
-    if lines and lines[0].startswith("Caught ") and "worker process" in lines[0]:
-        return f"{lines[-1]} (in a loader worker)"
-    return f"{type(error).__name__}: {lines[0]}" if lines else type(error).__name__
+        text = ""
+    frames = _frames(error.__traceback__)
+    # A loader re-raises its worker's exception, with the worker's traceback as the message.
+    if _FROM_WORKER.match(text):
+        in_worker = [(file, int(line), function) for file, line, function in _TRACEBACK_LINE.findall(text)]
+        return f"{text.splitlines()[-1]} (in a loader worker)", in_worker[::-1] + frames
+    return f"{type(error).__name__}: {text}".removesuffix(": "), frames
 
 
 def _record(how: bytes, error: BaseException | None) -> None:
     if isinstance(error, BaseException) and not isinstance(error, _CONTROL_FLOW):
-        native.record_exit(how, native.text(_describe(error)), _site(error.__traceback__))
+        text, frames = _describe(error)
+        native.record_exit(how, native.text(text), _site(frames))
 
 
 @native.Callback
@@ -66,6 +76,11 @@ def _on_immediate_exit(call: Call) -> None:
     native.finish(status if isinstance(status, int) else 1)
 
 
+def _on_kill(call: Call) -> None:
+    if call.args[0] == os.getpid():
+        native.record_exit(b"call", b"os.kill on itself", native.current_site())
+
+
 def _at_exit() -> None:
     # Covers a job that replaced sys.excepthook.
     safely(_record, b"uncaught", getattr(sys, "last_value", None))
@@ -79,4 +94,5 @@ def hook() -> None:
     wrap(traceback.TracebackException, "__init__", before=_on_traceback)
     wrap(sys, "exit", before=_on_exit_call)
     wrap(os, "_exit", before=_on_immediate_exit)
+    wrap(os, "kill", before=_on_kill)
     atexit.register(_at_exit)

@@ -49,6 +49,13 @@ def _samplers(loader: DataLoader) -> list[object]:
     return chain
 
 
+def _means_to_shuffle(sampler: object) -> bool:
+    if (declared := _attribute(sampler, "shuffle", bool)) is not None:
+        return bool(declared)
+    counts_epochs = hasattr(type(sampler), "set_epoch") and _attribute(sampler, "epoch", int) is not None
+    return counts_epochs or isinstance(sampler, _RANDOM_SAMPLERS)
+
+
 def _source(loader: DataLoader) -> int:
     """One id for a loader and for its dataset, since some jobs build a new loader for each epoch."""
     source = _sources.get(loader) or _sources.get(loader.dataset) or next(_source_ids)
@@ -58,7 +65,7 @@ def _source(loader: DataLoader) -> int:
 
 def _begin_pass(iterator: object, loader: DataLoader) -> None:
     samplers = _samplers(loader)
-    shuffles = any(isinstance(s, _RANDOM_SAMPLERS) or _attribute(s, "shuffle", bool) for s in samplers)
+    shuffles = any(_means_to_shuffle(sampler) for sampler in samplers)
     innermost = samplers[-1] if samplers else None
     sharding = next((sampler for sampler in samplers if isinstance(sampler, DistributedSampler)), None)
     seed, epoch = (_attribute(sharding or innermost, name, int) or 0 for name in ("seed", "epoch"))

@@ -22,7 +22,17 @@ _MOST_INPUTS = 16
 # With these hooks every rank gets the same gradients. With any other, replicas may differ by design.
 _AVERAGING_HOOKS = ("ddp_comm_hooks.default_hooks", "ddp_comm_hooks.powerSGD_hook")
 
-_model_ids: Remembered[int] = Remembered()
+
+@dataclasses.dataclass
+class _Model:
+    id: int
+    site: int
+    addresses: list[int] = dataclasses.field(default_factory=list)
+    compared: bool = True
+    has_run: bool = False
+
+
+_models: Remembered[_Model] = Remembered()
 _open_spans: Remembered[int] = Remembered()
 _next_model_id = itertools.count(1)
 
@@ -45,21 +55,32 @@ def _addresses(tensors: list[torch.Tensor]) -> Any:
         return native.integers(tensor._cdata for tensor in tensors)
 
 
-def _add_model(owner: object, wrapper: bytes, group: str, peers: list[int], named: dict[str, torch.Tensor]) -> int:
-    model = _model_ids.put(owner, next(_next_model_id))
-    parameters = _addresses(list(named.values()))
-    ranks = native.integers(peers)
-    native.add_model(model, wrapper, native.text(group), ranks, len(ranks), native.texts(named), parameters, len(named))
-    weakref.finalize(owner, native.remove_model, model).atexit = False
+def _add_model(
+    owner: object, wrapper: bytes, group: str, peers: list[int], named: dict[str, torch.Tensor], site: int = 0
+) -> _Model:
+    model = _models.put(owner, _Model(next(_next_model_id), site or native.current_site()))
+    ranks, parameters = native.integers(peers), _addresses(list(named.values()))
+    names = native.texts(named)
+    native.add_model(
+        model.id, wrapper, native.text(group), ranks, len(ranks), names, parameters, len(named), model.site
+    )
+    model.addresses = list(parameters)
+    weakref.finalize(owner, native.remove_model, model.id).atexit = False
     return model
 
 
-def _ddp_id(ddp: DistributedDataParallel) -> int:
-    """A wrapper that was unpickled or copied has not been through its constructor."""
-    if model := _model_ids.get(ddp):
-        return model
+def _ddp_model(ddp: DistributedDataParallel) -> _Model:
+    """A wrapper that was unpickled has not been through its constructor, and a layer may be swapped after it."""
+    known = _models.get(ddp)
+    if known is not None and known.has_run:
+        return known
     named = {name: value for name, value in ddp.module.named_parameters() if name not in ddp.parameters_to_ignore}
-    return _add_model(ddp, b"DDP", ddp.process_group.group_name, [], named)
+    if known is None:
+        return _add_model(ddp, b"DDP", ddp.process_group.group_name, [], named)
+    if not known.compared or list(_addresses(list(named.values()))) == known.addresses:
+        return known
+    native.remove_model(known.id)
+    return _add_model(ddp, b"DDP", ddp.process_group.group_name, [], named, known.site)
 
 
 def _begin_forward(model: int, inputs: Any, will_sync: bool) -> int:
@@ -70,7 +91,9 @@ def _begin_forward(model: int, inputs: Any, will_sync: bool) -> int:
 def _before_ddp_forward(call: Call) -> None:
     ddp = call.args[0]
     _close_span(ddp)
-    _open_spans.put(ddp, _begin_forward(_ddp_id(ddp), (call.args[1:], call.kwargs), ddp.require_backward_grad_sync))
+    model = _ddp_model(ddp)
+    model.has_run = True
+    _open_spans.put(ddp, _begin_forward(model.id, (call.args[1:], call.kwargs), ddp.require_backward_grad_sync))
 
 
 def _close_span(owner: object) -> None:
@@ -82,15 +105,17 @@ def _close_span(owner: object) -> None:
 def _after_comm_hook(call: Call) -> None:
     module = getattr(call.argument(2, "hook"), "__module__", None) or ""
     if call.error is None and not module.endswith(_AVERAGING_HOOKS):
-        native.stop_comparing(_ddp_id(call.args[0]))
+        model = _ddp_model(call.args[0])
+        model.compared = False
+        native.stop_comparing(model.id)
 
 
 def _fsdp_id(root: Any) -> int:
-    if model := _model_ids.get(root):
-        return model
+    if model := _models.get(root):
+        return model.id
     groups = (state._fsdp_param_group for state in root._state_ctx.all_states)
     meshes = [group.mesh_info.mesh.mesh.flatten().tolist() for group in groups if group is not None]
-    return _add_model(root, b"FSDP2", "", max(meshes, key=len, default=[]), {})
+    return _add_model(root, b"FSDP2", "", max(meshes, key=len, default=[]), {}).id
 
 
 def _after_fsdp_forward_began(call: Call) -> None:
@@ -129,7 +154,7 @@ def _after_step(optimizer: object, args: Any, kwargs: Any) -> None:
 
 def hook() -> None:
     # `forward` itself stays as it is: torch.compile decides what to do by the file that it is in.
-    wrap(DistributedDataParallel, "__init__", after=lambda call: call.error or _ddp_id(call.args[0]))
+    wrap(DistributedDataParallel, "__init__", after=lambda call: call.error or _ddp_model(call.args[0]))
     wrap(DistributedDataParallel, "_pre_forward", before=_before_ddp_forward)
     wrap(DistributedDataParallel, "_post_forward", after=lambda call: _close_span(call.args[0]))
     wrap(DistributedDataParallel, "register_comm_hook", after=_after_comm_hook)

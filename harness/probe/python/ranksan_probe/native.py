@@ -51,7 +51,9 @@ join = _function("join", None, c_int, c_int, c_char_p)
 begin_group = _function("begin_group", c_uint64, c_char_p, _Integers, c_int64, c_char_p, c_int)
 end_group = _function("end_group", None, c_uint64, c_bool)
 destroy_group = _function("destroy_group", None, c_char_p, c_bool)
-add_model = _function("add_model", None, c_uint32, c_char_p, c_char_p, _Integers, c_int64, _Texts, _Integers, c_int64)
+add_model = _function(
+    "add_model", None, c_uint32, c_char_p, c_char_p, _Integers, c_int64, _Texts, _Integers, c_int64, c_uint64
+)
 remove_model = _function("remove_model", None, c_uint32)
 stop_comparing = _function("stop_comparing", None, c_uint32)
 wants_samples = _function("wants_samples", c_bool)
