@@ -3,6 +3,8 @@
 #include <poll.h>
 
 #include <algorithm>
+#include <cmath>
+#include <stdexcept>
 #include <utility>
 
 #include "harness/checks/judge.hpp"
@@ -154,6 +156,7 @@ class Watch {
 
 checks::RunResult watch(const Command& command, const OutFolder& out, const WatchOptions& options,
                         const Listener& listener) {
+  if (std::isnan(options.stall_timeout)) throw std::invalid_argument("--stall-timeout must be a number of seconds");
   return Watch(command, out.fresh_trace_folder(), options, listener).run();
 }
 
