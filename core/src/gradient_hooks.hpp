@@ -16,7 +16,7 @@ class CompressionHook final : public c10d::CppCommHookInterface<Group> {
   CompressionHook(const Group& group, at::ScalarType dtype) : CppCommHookInterface(group), dtype_(dtype) {}
 
   c10::intrusive_ptr<c10::ivalue::Future> runHook(c10d::GradBucket& bucket) override {
-    const at::Tensor buffer = bucket.getBuffer();
+    const at::Tensor& buffer = bucket.getBuffer();
     // Dividing first keeps the sum within float16's range.
     std::vector<at::Tensor> compressed{buffer.to(dtype_).div_(state_.size())};
     const auto decompress = [buffer](c10::ivalue::Future& reduced) {
