@@ -86,7 +86,7 @@ void replace_tensors(c10::IValue& value, c10::function_ref<at::Tensor(const at::
       replace_tensors(element, replace);
       replaced.push_back(std::move(element));
     }
-    value = std::move(replaced);
+    value = replaced;
   }
 }
 
