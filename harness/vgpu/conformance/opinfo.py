@@ -1,7 +1,8 @@
 #!/usr/bin/env python3
 """Run PyTorch's own OpInfo samples on a virtual GPU against the CPU, forward and backward.
 
-    ranksan run --virtual-gpus 1 -- .venv/bin/python harness/vgpu/conformance/opinfo.py
+    LD_PRELOAD=$PWD/build/lib/ranksan/vgpu/libcuda.so.1 RANKSAN_VIRTUAL_GPUS=1 \\
+        .venv/bin/python harness/vgpu/conformance/opinfo.py
 
 Each sample runs twice on the GPU: on an idle stream, where operators run at once, and on one that is
 behind, where they are queued. An operator agrees if all of its samples do.
@@ -110,6 +111,8 @@ def main() -> int:
     parser.add_argument("--every", type=int, default=1, metavar="N", help="only every Nth operator")
     parser.add_argument("--samples", type=int, metavar="N", help="only the first N samples of each")
     options = parser.parse_args()
+    if not torch.cuda.is_available() or "virtual" not in torch.cuda.get_device_name():
+        parser.error("this process has no virtual GPU; see --help")
     warnings.simplefilter("ignore")
     dtype = getattr(torch, options.dtype)
 
