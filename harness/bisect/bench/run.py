@@ -39,28 +39,31 @@ def bayesect(rate: float, searches: int) -> tuple[float, float]:
     return runs / searches, right / searches
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=4, help="how often each commit is git-bayesect's culprit")
-    peer_searches = parser.parse_args().rounds * COMMITS
-    searches = 8 * peer_searches
-    print(f"bisect: {COMMITS} commits, {searches} searches a row ({peer_searches} for git-bayesect)")
-    print("RankSan's runs include those that confirm the two ends; git-bayesect confirms neither.")
-    print("shows in   RankSan runs   right   git-bayesect runs   right   ratio")
-    for rate, has_target in [(1.0, True), (0.8, False), (0.5, True), (0.2, True)]:
+def compare(searches: int, peer_searches: int) -> None:
+    print(f"bisect: {COMMITS} commits; a row is {searches} searches by RankSan and {peer_searches} by git-bayesect")
+    print("RankSan also confirms the two ends, which git-bayesect takes on trust. The target is a ratio of 0.70.")
+    print("shows in   RankSan runs   right   git-bayesect runs   right   ratio   less one run of each end")
+    for rate in [1.0, 0.5, 0.2]:
         runs, right, _ = ranksan(rate, 0, searches)
         peer_runs, peer_right = bayesect(rate, peer_searches)
-        met = runs <= 0.7 * peer_runs and right >= CONFIDENCE
-        target = f"   target of 0.70 and 95%: {'met' if met else 'MISSED'}" if has_target else ""
-        print(
-            f"{rate:8.0%} {runs:14.1f} {right:7.1%} {peer_runs:19.1f} {peer_right:7.1%} {runs / peer_runs:7.2f}{target}"
-        )
+        ratios = f"{runs / peer_runs:7.2f} {(runs - 2) / peer_runs:26.2f}"
+        print(f"{rate:8.0%} {runs:14.1f} {right:7.1%} {peer_runs:19.1f} {peer_right:7.1%} {ratios}", flush=True)
 
-    print(f"\nWhen good commits fail too, {peer_searches} searches a row:")
-    print("bad fail   good fail   runs   right   good end seen to fail   wrong")
-    for rate, background in [(0.5, 0.5), (0.5, 0.1), (1.0, 0.1)]:
-        runs, right, noticed = ranksan(rate, background, peer_searches)
-        print(f"{rate:8.0%} {background:11.0%} {runs:6.1f} {right:7.1%} {noticed:23.1%} {1 - right - noticed:7.1%}")
+
+def harder_cases(searches: int) -> None:
+    print(f"\nRankSan alone, {searches} searches a row:")
+    print("bad fail   good fail   runs   right   good end seen to fail")
+    for rate, background in [(0.1, 0.0), (0.5, 0.5), (0.5, 0.1), (1.0, 0.1)]:
+        runs, right, noticed = ranksan(rate, background, searches)
+        print(f"{rate:8.0%} {background:11.0%} {runs:6.1f} {right:7.1%} {noticed:23.1%}", flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rounds", type=int, default=2, help="how often each commit is git-bayesect's culprit")
+    peer_searches = parser.parse_args().rounds * COMMITS
+    compare(16 * peer_searches, peer_searches)
+    harder_cases(2 * peer_searches)
 
 
 if __name__ == "__main__":

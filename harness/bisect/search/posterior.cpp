@@ -9,8 +9,10 @@ namespace ranksan::bisect {
 namespace {
 
 // Candidates without the culprit seldom fail at all. Allowing that they might, at a fraction of the culprit's
-// rate, lets later trials outweigh one stray failure.
-constexpr Rate kBackgrounds[] = {{0, 0.998}, {0.05, 0.001}, {0.25, 0.001}};
+// rate, lets later trials outweigh one stray failure. It is likelier of a race than of a steady bug.
+constexpr double kBackgroundFractions[] = {0.05, 0.25};
+constexpr double kBackgroundOddsIfSteady = 0.0003;
+constexpr double kBackgroundOddsIfFlaky = 0.012;
 
 struct Model {
   Coin with;
@@ -22,8 +24,11 @@ std::vector<Model> models(double min_rate) {
   if (min_rate >= 1) return {{Coin(1), Coin(0), 0}};
   std::vector<Model> all;
   for (const auto& [rate, weight] : prior_rates(min_rate)) {
-    for (const auto& [fraction, share] : kBackgrounds)
-      all.push_back({Coin(rate), Coin(rate * fraction), std::log(weight * share)});
+    all.push_back({Coin(rate), Coin(0), std::log(weight)});
+    const double odds = rate < 1 ? kBackgroundOddsIfFlaky : kBackgroundOddsIfSteady;
+    for (const double fraction : kBackgroundFractions) {
+      all.push_back({Coin(rate), Coin(rate * fraction), std::log(weight * odds)});
+    }
   }
   return all;
 }

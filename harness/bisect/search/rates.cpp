@@ -6,12 +6,12 @@
 namespace ranksan::bisect {
 namespace {
 
-constexpr double kSteadyShare = 0.33;
+constexpr double kSteadyShare = 0.46;
 constexpr int kFlakyRates = 16;
 
-// A posterior is right on average over the prior, but a user has one bug with one rate. With this margin the
-// stated confidence holds at each rate in the simulations of bench/.
-constexpr double kDoubtMargin = 1.5;
+// A posterior is right on average over the prior, but a user has one bug with one rate. Without a margin, a
+// search would be wrong too often at some rates, as the simulations of bench/ show.
+constexpr double kDoubtMargin = 1.8;
 
 }  // namespace
 
