@@ -17,7 +17,5 @@ include(Targets)
 
 foreach(part core harness/trace harness/vgpu harness/probe harness/checks reports harness/supervisor
         harness/suite harness/bisect harness/cli scenarios)
-  if(EXISTS "${PROJECT_SOURCE_DIR}/${part}/CMakeLists.txt")
-    add_subdirectory(${part})
-  endif()
+  add_subdirectory(${part})
 endforeach()

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "harness/trace/secrets.hpp"
 #include "reports/formats.hpp"
 #include "reports/json.hpp"
 #include "reports/reports.hpp"
@@ -48,7 +49,7 @@ Json hardware_json(const Hardware& hardware) {
 
 Json job_json(const trace::Job& job) {
   const std::optional<double> duration = seconds(job);
-  return {{"command", shown_command(job)},
+  return {{"command", trace::without_secrets(job.launch.command)},
           {"directory", text_or_null(job.launch.directory)},
           {"world_size", rank_count(job)},
           {"ended", job.end ? Json(job.end->how) : Json()},

@@ -4,27 +4,11 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <array>
 
+#include "harness/trace/secrets.hpp"
 #include "reports/reports.hpp"
 
 namespace ranksan::reports {
-namespace {
-
-constexpr std::array<std::string_view, 8> kShownVariables = {
-    "CUDA_VISIBLE_DEVICES", "LOCAL_RANK",      "MASTER_ADDR", "MASTER_PORT",
-    "NCCL_DEBUG",           "OMP_NUM_THREADS", "RANK",        "WORLD_SIZE"};
-
-/// The NAME of a word "NAME=value" whose name is spelled like an environment variable's.
-std::string_view assigned_variable(std::string_view word, bool after_env) {
-  constexpr std::string_view kUpper = "ABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_";
-  const std::size_t equals = word.find('=');
-  if (equals == std::string_view::npos || word.starts_with('-')) return {};
-  return after_env || word.find_first_not_of(kUpper) == equals ? word.substr(0, equals) : std::string_view();
-}
-
-}  // namespace
-
 std::string_view name(Verdict verdict) {
   if (verdict == Verdict::kClean) return "clean";
   return verdict == Verdict::kFaulty ? "faulty" : "inconclusive";
@@ -59,20 +43,6 @@ std::string tally(const RunResult& run) {
   return fmt::to_string(fmt::join(parts, ", "));
 }
 
-std::vector<std::string> shown_command(const trace::Job& job) {
-  std::vector<std::string> words = job.launch.command;
-  bool after_env = false;
-  for (std::string& word : words) {
-    const std::string variable(assigned_variable(word, after_env));
-    if (variable.empty()) {
-      after_env = word == "env" || word.ends_with("/env") || (after_env && word.starts_with('-'));
-    } else if (std::ranges::find(kShownVariables, variable) == kShownVariables.end()) {
-      word = variable + "=...";
-    }
-  }
-  return words;
-}
-
 std::string shell_word(const std::string& word) {
   constexpr std::string_view kPlain = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+=/.,:@%";
   if (!word.empty() && word.find_first_not_of(kPlain) == std::string::npos) return word;
@@ -82,7 +52,7 @@ std::string shell_word(const std::string& word) {
 }
 
 std::string command_line(const trace::Job& job) {
-  std::vector<std::string> words = shown_command(job);
+  std::vector<std::string> words = trace::without_secrets(job.launch.command);
   for (std::string& word : words) word = shell_word(word);
   return fmt::to_string(fmt::join(words, " "));
 }

@@ -23,9 +23,7 @@ std::string tally(const RunResult& run);
 
 /// Quoted if a shell would not take it as it is.
 std::string shell_word(const std::string& word);
-/// The job's command, less the values that it gives to environment variables outside the allow-list.
-std::vector<std::string> shown_command(const trace::Job& job);
-/// The same, quoted for a shell.
+/// The job's command without its secrets, quoted for a shell.
 std::string command_line(const trace::Job& job);
 /// Absent unless the job ended by itself.
 std::optional<int> exit_status(const trace::Job& job);

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include "harness/trace/secrets.hpp"
 #include "reports/wording.hpp"
 
 namespace ranksan::bisect {
@@ -17,7 +18,7 @@ std::string shell_line(std::vector<std::string> words) {
 
 /// A variable that the search varies is part of the answer, so it stays.
 std::vector<std::string> without_secrets(const std::vector<std::string>& command, const Values& values) {
-  std::vector<std::string> shown = reports::shown_command({.launch = {.command = command}});
+  std::vector<std::string> shown = trace::without_secrets(command);
   for (std::size_t i = 0; i < command.size(); ++i) {
     if (fill(command[i], values) != command[i]) shown[i] = command[i];
   }

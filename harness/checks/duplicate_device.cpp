@@ -62,8 +62,7 @@ std::optional<Finding> check_duplicate_device(const Scene& scene) {
             locate(finding, scene, rank, context.site, fmt::format("first used cuda:{}", device));
         }
       }
-      finding.message =
-          fmt::format("{} of NCCL group \"{}\" are on the same physical GPU", describe_ranks(ranks), group.name);
+      finding.message = fmt::format("{} of NCCL group \"{}\" are on the same GPU", describe_ranks(ranks), group.name);
       finding.notes.push_back(
           fmt::format("the GPU is {}, UUID {}", scene[ranks.front()].gpus.at(connections.front().device).name, uuid));
       finding.help = "select the rank's GPU from LOCAL_RANK before any model or group is built";

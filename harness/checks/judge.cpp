@@ -24,7 +24,11 @@ std::optional<Finding> check_waits(const Scene& scene, std::optional<Waiting>& w
 
   waiting = Waiting{stall->duration, explain_stall(scene, *stall)};
   conjugate(waiting->draft);
-  for (const int rank : stall->stalled.empty() ? std::vector{stall->waits.begin()->first} : stall->stalled) {
+  std::vector<int> suspects = stall->stalled;
+  for (const auto& [rank, wait] : stall->waits) {
+    if (stall->stalled.empty()) suspects.push_back(rank);
+  }
+  for (const int rank : suspects) {
     if (scene.has(rank) && waiting->pids.size() < kMostRanksInspected) waiting->pids.push_back(scene[rank].start.pid);
   }
   waiting->overdue = job.launch.stall_timeout > 0 && stall->duration >= job.launch.stall_timeout;

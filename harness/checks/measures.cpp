@@ -149,15 +149,15 @@ std::vector<Coverage> coverage(const Measures& measures, int ranks) {
       {Kind::kCollectiveStalled, "collectives", kCollectives, kNoGroup},
       {Kind::kRankStalled, "collectives", kCollectives, kNoGroup},
       {Kind::kRankDied, "collectives", kCollectives, kNoGroup},
-      {Kind::kDuplicateDevice, "most_ranks_per_gpu", "rank per GPU at most", "no rank worked on a GPU"},
-      {Kind::kStrayContext, "most_contexts_per_rank", "context per rank at most",
+      {Kind::kDuplicateDevice, "most_ranks_per_gpu", "most ranks on one GPU", "no rank worked on a GPU"},
+      {Kind::kStrayContext, "most_contexts_per_rank", "most contexts on one rank",
        "no rank worked on a GPU that CUPTI traced"},
       {Kind::kDuplicateShards, "samples", "samples fingerprinted", "no batch entered a DDP or FSDP2 forward"},
       {Kind::kReplicaDivergence, "replica_comparisons", "comparisons of the replicas",
        "no DDP replicas could be compared"},
-      {Kind::kStreamMismatch, "gradient_streams_compared", "ranks' gradient streams compared",
+      {Kind::kStreamMismatch, "gradient_streams_compared", "ranks whose streams were compared",
        "no DDP model trained on a GPU", false},
-      {Kind::kRepeatedEpochOrder, "epoch_orders_compared", "epochs' orders compared",
+      {Kind::kRepeatedEpochOrder, "epoch_orders_compared", "epochs whose order was compared",
        "no loader trained through two epochs", false}};
 
   std::vector<Coverage> result = {{Kind::kJobFailed, true, "the job's exit status"}};
@@ -166,7 +166,7 @@ std::vector<Coverage> coverage(const Measures& measures, int ranks) {
     const bool seen = found != measures.end() && found->second > 0, alone = need.needs_peers && ranks == 1;
     result.push_back({need.kind, seen && !alone,
                       alone  ? "the job has one rank"
-                      : seen ? fmt::format("{} {}", found->second, need.examined)
+                      : seen ? fmt::format("{}: {}", need.examined, found->second)
                              : need.lacking});
   }
   std::ranges::sort(result, {}, &Coverage::kind);

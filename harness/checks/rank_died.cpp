@@ -191,6 +191,7 @@ Finding explain_death(const Scene& scene, const Death& death, const Disagreement
   finding.help = death.exit != nullptr
                      ? "mend this first: any errors on other ranks follow from it"
                      : "the rank left no word: look in its output, and in the kernel log for the out-of-memory killer";
+  if (everyone && death.exit != nullptr) finding.help = "mend this error, which every rank has alike";
   if (!everyone) finding.ranks = dead;
 
   const bool has_line = !user_line(scene.job().stack(site)).empty();

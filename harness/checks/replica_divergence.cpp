@@ -92,10 +92,10 @@ Finding explain(const Scene& scene, const Replicas& replicas, const std::vector<
                      ? "load the same state on every rank, or load it before wrapping the model"
                      : "give every rank the same update: the same learning rate, optimizer state and gradient handling";
   for (const auto& [rank, digest] : parted) {
-    if (step != 0) locate(finding, scene, rank, digest->site, "ran the backward");
     if (const trace::Span* update = scene[rank].last_span(trace::SpanKind::kOptimizer); update != nullptr && step > 1) {
       locate(finding, scene, rank, update->site, "stepped the optimizer");
     }
+    if (step != 0) locate(finding, scene, rank, digest->site, "ran the backward");
     locate_model(finding, scene, rank, *replicas.at(rank));
     for (const trace::Origin& origin : scene[rank].origins) {
       if (origin.what == trace::Origin::kOptimizer) locate(finding, scene, rank, origin.site, "built the optimizer");

@@ -23,13 +23,14 @@ std::string state_of(const Scene& scene, int rank) {
   if (!scene.has(rank)) return "not started";
   const trace::Inspection* inspection = inspection_of(scene, rank);
   if (inspection == nullptr) return "silent";
+  if (inspection->stopped) return "stopped by a signal";
   if (inspection->io_bytes_per_second >= kBusyBytesPerSecond) return "still doing I/O";
   return inspection->cpu_share >= kBusyShare ? "still computing" : "idle";
 }
 
 void show_threads(Finding& finding, const Scene& scene, int rank, bool with_locations) {
   const trace::Inspection* inspection = inspection_of(scene, rank);
-  if (inspection == nullptr || finding.threads.size() == kMostRanksWithThreads) return;
+  if (inspection == nullptr || inspection->stopped || finding.threads.size() == kMostRanksWithThreads) return;
   finding.threads.push_back({rank, inspection->pid, inspection->threads});
   for (const std::string& missing : inspection->missing) {
     if (std::ranges::find(finding.notes, missing) == finding.notes.end()) finding.notes.push_back(missing);
@@ -135,7 +136,12 @@ Finding explain_stall(const Scene& scene, const Stall& stall) {
     }
   }
   locate_waiters(finding, scene, stall.waits);
-  if (stall.stalled.empty()) show_threads(finding, scene, waiters.front(), false);
+  for (const int rank : stall.stalled.empty() ? waiters : std::vector<int>()) {
+    const trace::Inspection* inspection = inspection_of(scene, rank);
+    if (inspection != nullptr && inspection->stopped)
+      finding.notes.push_back(fmt::format("rank {} is stopped by a signal", rank));
+    show_threads(finding, scene, rank, false);
+  }
   finding.picture = std::move(graph);
   return finding;
 }

@@ -11,9 +11,7 @@ namespace {
 std::string stream_name(std::uint64_t handle) { return handle == 0 ? "the default stream" : "a side stream"; }
 
 StreamLanes draw_lanes(const Process& process, int rank, const trace::GradientStream& streams) {
-  const auto lane_name = [](std::uint64_t handle) {
-    return handle == 0 ? "default stream" : fmt::format("stream {:#x}", handle);
-  };
+  const auto lane_name = [](std::uint64_t handle) { return handle == 0 ? "default stream" : "side stream"; };
   StreamLanes picture{rank};
   picture.lanes = {{lane_name(streams.forward_stream), "forward and backward"},
                    {lane_name(streams.accumulate_stream), "gradient accumulation"}};
@@ -21,7 +19,7 @@ StreamLanes draw_lanes(const Process& process, int rank, const trace::GradientSt
   for (const trace::StreamWait& wait : process.stream_waits) {
     const bool for_collective = (wait.flags & trace::kInCollective) != 0 && (wait.flags & trace::kInBackward) != 0;
     if (for_collective && lanes.try_emplace(wait.waiter, picture.lanes.size()).second) {
-      picture.lanes.push_back({lane_name(wait.waiter), "collectives"});
+      picture.lanes.push_back({"NCCL's stream", "collectives"});
     }
   }
   std::map<std::pair<int, int>, int> counts;

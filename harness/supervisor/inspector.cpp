@@ -124,6 +124,11 @@ trace::Inspection Inspector::inspect(pid_t pid, const trace::Job& job, Resolver&
   auto pids = with_workers(pid, job);
   pids.resize(std::min(pids.size(), kMostWorkers + 1));
   for (const pid_t each : pids) {
+    // A tracer could wake it.
+    if (status_of(each).value_or(ProcessStatus()).state == 'T') {
+      inspection.stopped = inspection.stopped || each == pid;
+      continue;
+    }
     Threads threads = threads_of(each);
     std::error_code gone;
     const bool is_python = std::filesystem::read_symlink(fmt::format("/proc/{}/exe", each), gone)

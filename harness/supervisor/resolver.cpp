@@ -46,6 +46,8 @@ trace::Stack Resolver::resolve(const trace::Job& job, const trace::Stack& record
   trace::Stack stack;
   for (const trace::Frame& frame : recorded) {
     if (frame.module.empty()) {
+      // Beyond this, a forked child has its parent's frames.
+      if (frame.function == "_bootstrap" && frame.file.ends_with("/multiprocessing/process.py")) break;
       stack.push_back(frame);
     } else {
       std::ranges::copy(symbolizer_.frames_at(frame.module, frame.offset), std::back_inserter(stack));

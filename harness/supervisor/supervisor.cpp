@@ -12,6 +12,7 @@
 #include "harness/supervisor/launcher.hpp"
 #include "harness/supervisor/observer.hpp"
 #include "harness/supervisor/signals.hpp"
+#include "harness/trace/secrets.hpp"
 
 namespace ranksan::supervisor {
 namespace {
@@ -43,8 +44,9 @@ class Watch {
       : options_(options),
         observer_(traces),
         announcer_(listener, options.policy.suppressions),
-        launch_{trace::now(), command.arguments, std::filesystem::current_path() / command.directory,
-                options.virtual_gpus, static_cast<Nanos>(options.stall_timeout * kSecond)},
+        launch_{trace::now(), trace::without_secrets(command.arguments),
+                std::filesystem::current_path() / command.directory, options.virtual_gpus,
+                static_cast<Nanos>(options.stall_timeout * kSecond)},
         launcher_(with_probe(command, traces, observer_, options), options.ranks) {
     observer_.add(launch_);
   }

@@ -246,6 +246,7 @@ struct Inspection {
   Nanos time = 0;
   double cpu_share = 0;  ///< Of one core, with its workers, since the job went quiet.
   double io_bytes_per_second = 0;
+  bool stopped = false;  ///< By a signal or a debugger.
   std::vector<Thread> threads;
   std::vector<std::string> missing;  ///< What could not be had, and why.
 };

@@ -253,7 +253,9 @@ TEST(CollectiveStalled, BlamesNobody) {
   Script job(2);
   for (auto& rank : job.ranks) rank.hang_in_step();
   job.wait(300);
+  job[1].add(trace::Inspection{.pid = job[1].pid(), .time = job.tick(), .stopped = true});
   EXPECT_EQ(summary(job), "collective-stalled of no rank");
+  EXPECT_THAT(job.findings()[0].notes, Contains("rank 1 is stopped by a signal"));
 }
 
 TEST(RankDied, ASilentDeathComesBeforeItsVictimsThoughItIsSeenLater) {

@@ -26,6 +26,13 @@ def test_the_job_keeps_its_input_output_and_arguments(harness):
     assert (outcome.status, outcome.findings, outcome.result["job"]["exit_status"]) == (1, [("job-failed", [])], 7)
 
 
+def test_no_secret_from_the_environment_is_stored(harness):
+    harness.environment["INHERITED_TOKEN"] = "s3cret"
+    command = ["env", "GIVEN_TOKEN=s3cret", *scenario(harness, "duplicate-shards", "fixed")]
+    harness.run(command, "--ranks", "2").assert_clean()
+    assert [path for path in harness.out.rglob("*.*") if b"s3cret" in path.read_bytes()] == []
+
+
 def test_a_job_without_the_probe_is_not_clean(harness):
     outcome = harness.run(["true"])
     assert (outcome.status, outcome.result["verdict"]) == (3, "inconclusive")

@@ -52,7 +52,6 @@ def wrap(owner: Any, name: str, before: Hook | None = None, after: Hook | None =
     """`also_in` is a module that has imported the function by name."""
     original = getattr(owner, name)
 
-    @functools.wraps(original)
     def wrapper(*args: Any, **kwargs: Any) -> Any:
         if is_dynamo_compiling():
             return original(*args, **kwargs)
@@ -73,6 +72,7 @@ def wrap(owner: Any, name: str, before: Hook | None = None, after: Hook | None =
             call.error = None  # A cycle through the traceback would keep the job's tensors alive.
 
     keep_from_compiler(wrapper.__code__, with_callees=False)
+    functools.update_wrapper(wrapper, original)
     setattr(owner, name, wrapper)
     if also_in is not None:
         setattr(also_in, name, wrapper)
