@@ -19,7 +19,7 @@ std::optional<Finding> check_stray_context(const Scene& scene) {
   finding.message = fmt::format("{} opened a CUDA context on cuda:{}, which is rank {}'s GPU",
                                 describe_ranks(finding.ranks), strays.front().context->device, strays.front().owner);
   finding.notes.emplace_back("each such context takes memory from the rank that trains there");
-  finding.help = "select the rank's GPU before this line, and bind the group to it with device_id";
+  finding.help = "select the rank's GPU before this line, and bind the group to it (in Python, with device_id)";
   finding.picture = draw_devices(scene, {});
   return finding;
 }

@@ -58,7 +58,7 @@ struct JobFiler {
   void operator()(Gap& fact) { add_once(job.gaps, fact.reason); }
   void operator()(Unsupported& fact) {
     job.unsupported = true;
-    add_once(job.gaps, "virtual GPUs cannot run this job: " + fact.what);
+    add_once(job.gaps, fact.what);
   }
   void operator()(End& fact) { job.end = std::move(fact); }
   void operator()(auto& fact) {

@@ -1,8 +1,12 @@
 """The jobs that run.py times. Rank 0 prints the figure."""
 
+import os
 import statistics
 import sys
 import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
 
 import torch
 import torch.distributed as dist
@@ -23,7 +27,7 @@ def all_reduce_microseconds(depth: int = 20) -> float:
     return statistics.median(batches)
 
 
-def step_milliseconds() -> float:
+def step_milliseconds(clock: Callable[[], float] = time.perf_counter) -> float:
     """The mean over the first steps, in which the probe fingerprints the most."""
     torch.manual_seed(0)
     layers = [layer for _ in range(12) for layer in (nn.Linear(256, 256), nn.LayerNorm(256), nn.ReLU())]
@@ -35,8 +39,29 @@ def step_milliseconds() -> float:
         optimizer.zero_grad()
         model(inputs).square().mean().backward()
         optimizer.step()
-        ends.append(time.perf_counter())
+        ends.append(clock())
     return (ends[-1] - ends[9]) / (len(ends) - 10) * 1000
+
+
+def overhead_milliseconds() -> float:
+    """For each step of that job: the time in the probe's hooks, and the supervisor's CPU time."""
+    from ranksan_probe import models, wrapping
+
+    call_hook, spent = wrapping.safely, 0.0
+
+    def timed(hook: Callable[..., Any], *args: Any) -> Any:
+        nonlocal spent
+        began = time.thread_time()
+        try:
+            return call_hook(hook, *args)
+        finally:
+            spent += time.thread_time() - began
+
+    def supervisor_seconds() -> float:
+        return int(Path("/proc", os.environ["RANKSAN_SUPERVISOR"], "schedstat").read_text().split()[0]) / 1e9
+
+    wrapping.safely = models.safely = timed
+    return step_milliseconds(lambda: spent + supervisor_seconds())
 
 
 def hang() -> float:
@@ -51,7 +76,13 @@ def hang() -> float:
 
 if __name__ == "__main__":
     dist.init_process_group("gloo")
-    figure = {"all_reduce": all_reduce_microseconds, "step": step_milliseconds, "hang": hang}[sys.argv[1]]()
+    jobs: dict[str, Callable[[], float]] = {
+        "all_reduce": all_reduce_microseconds,
+        "step": step_milliseconds,
+        "overhead": overhead_milliseconds,
+        "hang": hang,
+    }
+    figure = jobs[sys.argv[1]]()
     if dist.get_rank() == 0:
         print(figure)
     dist.barrier()

@@ -60,7 +60,10 @@ def training_step(pairs: int) -> None:
         steps.append((times[False], 100 * (times[True] / times[False] - 1)))
     costs = [cost for _, cost in steps]
     error = statistics.stdev(costs) / len(costs) ** 0.5
-    print(f"DDP step, two ranks: {statistics.median(time for time, _ in steps):.1f} ms")
+    step = statistics.median(time for time, _ in steps)
+    overhead = float(run_job("overhead", 2, True).stdout)
+    print(f"DDP step, two ranks: {step:.1f} ms")
+    print(f"  RankSan's hooks and supervisor use {overhead:.3f} ms of CPU in a step ({100 * overhead / step:.2f}%)")
     print(f"  RankSan adds {statistics.mean(costs):.2f}% (standard error {error:.2f}, {pairs} pairs of jobs)")
 
 
