@@ -65,7 +65,13 @@ std::optional<Candidate> candidate(const Scene& scene, int rank, const Disagreem
     if (!failed_status(scene, rank) && !followed_by_worse && (plain || !(missed || in_cleanup))) exit = nullptr;
   }
   if (exit != nullptr && exit->how == Exit::kSignal && gone == nullptr && !scene.over()) return std::nullopt;
-  const bool vanished = gone != nullptr && !process.finish && scene.complete() && (missed || gone->wait_status > 0);
+  // Its parent may have taken the status first, and it may have gone in the middle of a collective that all had issued.
+  const auto is_stranded = [&](int other) {
+    return other != rank && last_incomplete(scene[other], INT64_MAX) != nullptr;
+  };
+  const bool vanished =
+      gone != nullptr && !process.finish && scene.complete() &&
+      (missed || gone->wait_status > 0 || (gone->wait_status < 0 && std::ranges::any_of(scene.ranks(), is_stranded)));
   if (exit == nullptr && !vanished && !failed_status(scene, rank)) return std::nullopt;
 
   Candidate result{{rank, exit}, exit != nullptr ? exit->time : gone != nullptr ? gone->time : process.finish->time};

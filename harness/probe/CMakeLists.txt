@@ -7,7 +7,7 @@ target_compile_definitions(ranksan_preload PRIVATE
 target_compile_options(ranksan_preload PRIVATE -fno-exceptions)
 target_link_options(ranksan_preload PRIVATE -Wl,--as-needed)
 
-add_library(ranksan_python MODULE python_frames.cpp)
+add_library(ranksan_python MODULE python_calls.cpp python_frames.cpp)
 target_include_directories(ranksan_python SYSTEM PRIVATE "${TORCH_PYTHON_INCLUDE}")
 set_target_properties(ranksan_python PROPERTIES OUTPUT_NAME "ranksan_python${TORCH_PYTHON_VERSION}")
 

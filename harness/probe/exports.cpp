@@ -15,6 +15,7 @@
 using namespace ranksan;
 using namespace ranksan::probe;
 using std::int64_t;
+using Word = std::uint64_t;
 
 namespace {
 
@@ -115,18 +116,8 @@ void ranksan_stop_comparing(std::uint32_t id) {
   guarded([&] { stop_comparing(id); });
 }
 
-bool ranksan_wants_samples() { return guarded(wants_samples); }
-
 SpanId ranksan_begin_forward(std::uint32_t model, const int64_t* inputs, int64_t count, bool will_sync) {
   return guarded([&] { return begin_forward(model, tensors(inputs, count), will_sync); });
-}
-
-SpanId ranksan_begin_backward() { return guarded(begin_backward); }
-
-SpanId ranksan_begin_optimizer_step() { return guarded(begin_optimizer_step); }
-
-void ranksan_end_span(SpanId span) {
-  guarded([&] { end_span(span); });
 }
 
 void ranksan_origin(const char* what) {
@@ -143,12 +134,29 @@ void ranksan_pass_order(std::uint32_t pass, const int64_t* indices, int64_t coun
   guarded([&] { record_order(pass, std::span(indices, count)); });
 }
 
-SpanId ranksan_begin_fetch(std::uint32_t pass, std::uint32_t batch) {
+void ranksan_pass_exhausted(std::uint32_t pass, std::uint32_t batches) {
+  guarded([&] { record_exhausted(pass, batches); });
+}
+
+// Every step calls these, so they have the one signature that python_calls.cpp serves.
+
+Word ranksan_wants_samples(Word, Word) { return guarded(wants_samples); }
+
+Word ranksan_begin_unsampled_forward(Word model, Word will_sync) {
+  return guarded([&] { return begin_forward(model, {}, will_sync != 0); });
+}
+
+Word ranksan_begin_backward(Word, Word) { return guarded(begin_backward); }
+
+Word ranksan_begin_optimizer_step(Word, Word) { return guarded(begin_optimizer_step); }
+
+Word ranksan_begin_fetch(Word pass, Word batch) {
   return guarded([&] { return begin_fetch(pass, batch); });
 }
 
-void ranksan_pass_exhausted(std::uint32_t pass, std::uint32_t batches) {
-  guarded([&] { record_exhausted(pass, batches); });
+Word ranksan_end_span(Word span, Word) {
+  guarded([&] { end_span(span); });
+  return 0;
 }
 
 }  // extern "C"

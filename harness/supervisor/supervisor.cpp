@@ -21,7 +21,8 @@ using trace::End;
 using trace::kSecond;
 using trace::Nanos;
 
-constexpr int kTickMilliseconds = 100;
+// Waking up costs more than reading does, so a job that moves is looked at less often.
+constexpr int kBusyTickMilliseconds = 400, kQuietTickMilliseconds = 100;
 constexpr Nanos kStallNotice = 10 * kSecond;
 
 Command with_probe(Command command, const std::filesystem::path& traces, const Observer& observer,
@@ -74,7 +75,7 @@ class Watch {
   int wait_and_reap() {
     std::vector<pollfd> events = {{signals_.descriptor(), POLLIN, 0}};
     for (const int descriptor : observer_.descriptors()) events.push_back({descriptor, POLLIN, 0});
-    poll(events.data(), events.size(), kTickMilliseconds);
+    poll(events.data(), events.size(), moving_ ? kBusyTickMilliseconds : kQuietTickMilliseconds);
     int stop = 0;
     while (const auto signal = signals_.next()) {
       if (signal->number != SIGCHLD && !signal->from_terminal) launcher_.forward(signal->number);
@@ -86,7 +87,10 @@ class Watch {
 
   void tick() {
     if (const int signal = wait_and_reap()) return end(End::kInterrupted, 128 + signal);
-    if (observer_.update()) last_change_ = job().time;
+    const bool changed = observer_.update();
+    if (changed) last_change_ = job().time;
+    // While ranks still start, each must be seen before it can die.
+    moving_ = changed && !job().processes.empty() && job().time - job().processes.back().start.time > 2 * kSecond;
     // A script may leave its ranks running in the background.
     if (const auto status = launcher_.status(); status && !observer_.has_living_rank())
       return end(End::kExited, *status);
@@ -151,6 +155,7 @@ class Watch {
   Nanos judging_cost_ = 0;
   Nanos stall_duration_ = 0;
   int looks_ = 0;
+  bool moving_ = false;
   bool stall_told_ = false;
 };
 

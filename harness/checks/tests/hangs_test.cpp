@@ -272,6 +272,17 @@ TEST(RankDied, ASilentDeathComesBeforeItsVictimsThoughItIsSeenLater) {
   EXPECT_THAT(job.findings()[0].message, HasSubstr("SIGKILL"));
 }
 
+TEST(RankDied, InTheMiddleOfACollectiveAndWithNoKnownStatus) {
+  Script job(2);
+  job[1].hang_in_step();
+  job[0].fail(job[0].hang_in_step());
+  job[1].vanish(-1);
+  job[0].exit(Exit::kUncaught, "RuntimeError: connection closed", Script::kBackwardLine);
+  job[0].finish(1);
+  job.end(1);
+  EXPECT_EQ(summary(job), "rank-died of rank 1");
+}
+
 TEST(RankDied, ThoughItsCleanupBlocks) {
   Script job(2);
   job.train(1);

@@ -33,7 +33,7 @@ class _Model:
 
 
 _models: Remembered[_Model] = Remembered()
-_open_spans: Remembered[int] = Remembered()
+_open_spans: dict[int, int] = {}  # By their owner's identity.
 _next_model_id = itertools.count(1)
 
 
@@ -84,8 +84,10 @@ def _ddp_model(ddp: DistributedDataParallel) -> _Model:
 
 
 def _begin_forward(model: int, inputs: Any, will_sync: bool) -> int:
-    tensors = list(itertools.islice(_tensors(inputs), _MOST_INPUTS)) if native.wants_samples() else []
-    return int(native.begin_forward(model, _addresses(tensors) if tensors else None, len(tensors), will_sync))
+    if not native.wants_samples():
+        return int(native.begin_unsampled_forward(model, bool(will_sync)))
+    tensors = list(itertools.islice(_tensors(inputs), _MOST_INPUTS))
+    return int(native.begin_forward(model, _addresses(tensors), len(tensors), will_sync))
 
 
 def _before_ddp_forward(call: Call) -> None:
@@ -93,13 +95,11 @@ def _before_ddp_forward(call: Call) -> None:
     _close_span(ddp)
     model = _ddp_model(ddp)
     model.has_run = True
-    _open_spans.put(ddp, _begin_forward(model.id, (call.args[1:], call.kwargs), ddp.require_backward_grad_sync))
+    _open_spans[id(ddp)] = _begin_forward(model.id, (call.args[1:], call.kwargs), ddp.require_backward_grad_sync)
 
 
 def _close_span(owner: object) -> None:
-    if span := _open_spans.get(owner):
-        native.end_span(span)
-        _open_spans.put(owner, 0)
+    native.end_span(_open_spans.pop(id(owner), 0))
 
 
 def _after_comm_hook(call: Call) -> None:
@@ -121,7 +121,7 @@ def _fsdp_id(root: Any) -> int:
 def _after_fsdp_forward_began(call: Call) -> None:
     state, is_root = call.args[0], call.token
     if is_root and call.error is None:
-        _open_spans.put(state, _begin_forward(_fsdp_id(state), call.args[2:], True))
+        _open_spans[id(state)] = _begin_forward(_fsdp_id(state), call.args[2:], True)
 
 
 def _hook_fsdp(module: ModuleType) -> None:
@@ -139,7 +139,7 @@ def _before_backward(call: Call) -> int:
 
 def _open_step(optimizer: object) -> None:
     _close_span(optimizer)
-    _open_spans.put(optimizer, native.begin_optimizer_step())
+    _open_spans[id(optimizer)] = native.begin_optimizer_step()
 
 
 def _before_step(optimizer: object, args: Any, kwargs: Any) -> None:

@@ -26,6 +26,12 @@ def _function(name: str, result: Any, *parameters: Any) -> Any:
     return function
 
 
+def _quick_function(name: str) -> Any:
+    make = interpreter.ranksan_quick_function
+    make.restype = ctypes.py_object
+    return make(ctypes.py_object(ctypes.cast(_probe[f"ranksan_{name}"], c_void_p).value))
+
+
 def integers(values: Iterable[int]) -> Any:
     listed = list(values)
     return (c_int64 * len(listed))(*listed)
@@ -56,13 +62,15 @@ add_model = _function(
 )
 remove_model = _function("remove_model", None, c_uint32)
 stop_comparing = _function("stop_comparing", None, c_uint32)
-wants_samples = _function("wants_samples", c_bool)
 begin_forward = _function("begin_forward", c_uint64, c_uint32, _Integers, c_int64, c_bool)
-begin_backward = _function("begin_backward", c_uint64)
-begin_optimizer_step = _function("begin_optimizer_step", c_uint64)
-end_span = _function("end_span", None, c_uint64)
 origin = _function("origin", None, c_char_p)
 begin_pass = _function("begin_pass", c_uint32, c_uint32, c_bool, c_int64, c_int64, c_int, c_int, c_uint64, c_uint64)
 pass_order = _function("pass_order", None, c_uint32, _Integers, c_int64)
-begin_fetch = _function("begin_fetch", c_uint64, c_uint32, c_uint32)
 pass_exhausted = _function("pass_exhausted", None, c_uint32, c_uint32)
+
+wants_samples = _quick_function("wants_samples")
+begin_unsampled_forward = _quick_function("begin_unsampled_forward")
+begin_backward = _quick_function("begin_backward")
+begin_optimizer_step = _quick_function("begin_optimizer_step")
+begin_fetch = _quick_function("begin_fetch")
+end_span = _quick_function("end_span")
