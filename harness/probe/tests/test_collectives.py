@@ -85,3 +85,18 @@ def test_a_cycle_across_groups_is_proved(harness, backend):
     assert outcome.findings == [("collective-mismatch", [])]
     assert "cycle" in outcome.message
     assert outcome.source[0].endswith("# crossed")
+
+
+def test_a_hang_is_diagnosed_after_the_ring_has_wrapped(harness):
+    job = """
+        for _ in range(20000):
+            dist.barrier()
+        if rank == 1:
+            dist.all_reduce(torch.ones(1))
+        dist.barrier()
+    """
+    outcome = harness.run(harness.job(job))
+    assert outcome.findings == [("collective-mismatch", [1])]
+    again = harness.command("report", "--out", harness.out, harness.out)
+    assert again.findings == [("collective-mismatch", [1])]
+    assert "dist.all_reduce(torch.ones(1))" in again.source

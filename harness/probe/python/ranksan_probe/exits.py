@@ -3,6 +3,7 @@
 import atexit
 import itertools
 import os
+import posix
 import re
 import sys
 import threading
@@ -93,6 +94,7 @@ def hook() -> None:
     wrap(sys, "excepthook", before=lambda call: _record(b"uncaught", call.args[1]))
     wrap(traceback.TracebackException, "__init__", before=_on_traceback)
     wrap(sys, "exit", before=_on_exit_call)
-    wrap(os, "_exit", before=_on_immediate_exit)
-    wrap(os, "kill", before=_on_kill)
+    # pickle looks these up in the module that defines them.
+    wrap(posix, "_exit", before=_on_immediate_exit, also_in=os)
+    wrap(posix, "kill", before=_on_kill, also_in=os)
     atexit.register(_at_exit)
