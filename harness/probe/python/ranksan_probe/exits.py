@@ -7,6 +7,7 @@ import posix
 import re
 import sys
 import threading
+import time
 import traceback
 from types import TracebackType
 
@@ -86,6 +87,9 @@ def _at_exit() -> None:
     # Covers a job that replaced sys.excepthook.
     safely(_record, b"uncaught", getattr(sys, "last_value", None))
     native.finish(0)
+    # A Gloo thread may still need the GIL to free the last collective's tensors, and aborts the rank if
+    # the interpreter finalizes first. That race is PyTorch's, but a watched job must not lose it more often.
+    time.sleep(0.02)
 
 
 def hook() -> None:
