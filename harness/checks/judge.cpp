@@ -29,7 +29,7 @@ std::optional<Finding> check_waits(const Scene& scene, std::optional<Waiting>& w
     if (stall->stalled.empty()) suspects.push_back(rank);
   }
   for (const int rank : suspects) {
-    if (scene.has(rank) && waiting->pids.size() < kMostRanksInspected) waiting->pids.push_back(scene[rank].start.pid);
+    if (scene.has(rank) && waiting->suspects.size() < kMostRanksInspected) waiting->suspects.push_back(&scene[rank]);
   }
   waiting->overdue = job.launch.stall_timeout > 0 && stall->duration >= job.launch.stall_timeout;
   return waiting->overdue ? std::optional(waiting->draft) : std::nullopt;

@@ -13,9 +13,9 @@ namespace ranksan::checks {
 /// Ranks that wait, and for whom.
 struct Waiting {
   trace::Nanos duration = 0;
-  Finding draft;          ///< What the finding would say.
-  std::vector<int> pids;  ///< Of the ranks that are worth a look from outside.
-  bool overdue = false;   ///< It is a finding too.
+  Finding draft;                                ///< What the finding would say.
+  std::vector<const trace::Process*> suspects;  ///< The ranks that are worth a look from outside.
+  bool overdue = false;                         ///< It is a finding too.
 };
 
 struct Judgement {

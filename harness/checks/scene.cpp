@@ -80,10 +80,7 @@ const SharedGroup* Scene::group_of(int rank, const Collective& collective) const
 }
 
 const trace::Gone* Scene::gone(int rank) const {
-  if (!has(rank)) return nullptr;
-  const trace::Start& start = (*this)[rank].start;
-  const auto found = job_.gone.find(start.pid);
-  return found != job_.gone.end() && found->second.time >= start.time ? &found->second : nullptr;
+  return has(rank) && (*this)[rank].gone ? &*(*this)[rank].gone : nullptr;
 }
 
 bool Scene::over() const {

@@ -13,9 +13,8 @@ constexpr std::size_t kMostRanksWithThreads = 8;
 
 const trace::Inspection* inspection_of(const Scene& scene, int rank) {
   if (!scene.has(rank)) return nullptr;
-  const auto found = scene.job().inspections.find(scene[rank].start.pid);
-  const bool current = found != scene.job().inspections.end() && found->second.time >= scene[rank].last_active;
-  return current ? &found->second : nullptr;
+  const auto& inspection = scene[rank].inspection;
+  return inspection && inspection->time >= scene[rank].last_active ? &*inspection : nullptr;
 }
 
 std::string state_of(const Scene& scene, int rank) {

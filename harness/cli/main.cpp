@@ -39,6 +39,8 @@ void add_watch_options(CLI::App& command, cli::Arguments& arguments, Count& rank
       ->type_name("SIZE")
       ->check(CLI::PositiveNumber.description(""))
       ->needs(gpus);
+  command.add_flag("--share-gpu", watch.share_gpu, "Run every rank on one GPU, each as a host of its own");
+  command.add_flag("--trace-kernels", watch.trace_kernels, "Record the GPUs' kernels and copies for the timeline");
   command
       .add_option("--stall-timeout", watch.stall_timeout,
                   "How long ranks may wait before that is a finding (default: 300)")
@@ -106,6 +108,8 @@ int parse_and_run(int argc, char** argv) {
 
   auto* test = app.add_subcommand("test", "Run scenarios: each bug must be found, and each fix must be clean");
   add_out(*test, arguments);
+  test->add_option("--gpus", arguments.gpus, "auto: real GPUs where there are enough, and virtual ones otherwise")
+      ->check(CLI::IsMember({"auto", "real", "virtual"}));
   test->add_option("scenarios", arguments.words, "Names or folders (default: the built-in suite)");
 
   bisect::Request request;

@@ -2,9 +2,8 @@ find_package(nlohmann_json REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(libdw REQUIRED IMPORTED_TARGET libdw)
 
-add_library(ranksan_supervisor STATIC
-  announcer.cpp command.cpp environment.cpp inspector.cpp launcher.cpp observer.cpp out_folder.cpp processes.cpp
-  resolver.cpp saved_run.cpp signals.cpp source_file.cpp supervisor.cpp symbolizer.cpp virtual_gpus.cpp)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+add_library(ranksan_supervisor STATIC ${sources})
 target_compile_definitions(ranksan_supervisor PUBLIC RANKSAN_PYTHON="${RANKSAN_PYTHON}")
 target_link_libraries(ranksan_supervisor PUBLIC ranksan_checks PRIVATE PkgConfig::libdw nlohmann_json::nlohmann_json)
 

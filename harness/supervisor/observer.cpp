@@ -23,6 +23,14 @@ void Observer::add(trace::Fact fact) {
   job()->add(nullptr, std::move(fact));
 }
 
+void Observer::add(pid_t pid, trace::Fact fact) {
+  writer_.write(fact);
+  auto& processes = job()->processes;
+  const auto latest = std::find_if(processes.rbegin(), processes.rend(),
+                                   [&](const trace::Process& process) { return process.start.pid == pid; });
+  if (latest != processes.rend()) job()->add(&*latest, std::move(fact));
+}
+
 bool Observer::update() {
   // Taken first, so that no rank seems to have been silent for longer than it was.
   const trace::Nanos time = trace::now();
@@ -34,11 +42,11 @@ bool Observer::update() {
     const pid_t pid = process.start.pid;
     if (pid == 0 && !current.end && current.gaps.empty()) break;  // Its first fact is still being written.
     if (const auto ended = reaped_.find(pid); ended != reaped_.end() && ended->second.time > process.start.time) {
-      add(ended->second);
+      add(pid, ended->second);
     } else if (trace::Descriptor handle = watch_process(pid)) {
       living_[pid] = std::move(handle);
     } else if (!status_of(pid)) {
-      add(trace::Gone{pid, current.time});
+      add(pid, trace::Gone{pid, current.time});
     }
   }
   if (current.resolved_sites.size() < current.sites.size()) {
@@ -80,7 +88,7 @@ void Observer::note_ended(const std::map<pid_t, int>& reaped) {
     if (poll(&ended, 1, 0) <= 0) return false;
     // Until its parent reaps it, a process's status can be read from outside.
     const auto zombie = status_of(pid);
-    add(reaped_.contains(pid) ? reaped_[pid] : trace::Gone{pid, time, zombie ? zombie->wait_status : -1});
+    add(pid, reaped_.contains(pid) ? reaped_[pid] : trace::Gone{pid, time, zombie ? zombie->wait_status : -1});
     return true;
   });
 }
@@ -101,7 +109,7 @@ void Observer::begin_measuring(const std::vector<int>& pids) {
 }
 
 void Observer::inspect(const std::vector<int>& pids) {
-  for (const int pid : pids) add(inspector_.inspect(pid, *job(), resolver_));
+  for (const int pid : pids) add(pid, inspector_.inspect(pid, *job(), resolver_));
 }
 
 }  // namespace ranksan::supervisor

@@ -25,6 +25,8 @@ class Observer {
   std::filesystem::path notes_path() const;
 
   void add(trace::Fact fact);
+  /// A fact about one process.
+  void add(pid_t pid, trace::Fact fact);
   /// Brings the job up to now. Returns whether it did anything since the last call.
   bool update();
   void finish();

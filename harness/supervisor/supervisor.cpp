@@ -8,7 +8,7 @@
 #include <utility>
 
 #include "harness/checks/judge.hpp"
-#include "harness/supervisor/installation.hpp"
+#include "harness/supervisor/instrumentation.hpp"
 #include "harness/supervisor/launcher.hpp"
 #include "harness/supervisor/observer.hpp"
 #include "harness/supervisor/signals.hpp"
@@ -25,19 +25,6 @@ using trace::Nanos;
 constexpr int kBusyTickMilliseconds = 400, kQuietTickMilliseconds = 100;
 constexpr Nanos kStallNotice = 10 * kSecond;
 
-Command with_probe(Command command, const std::filesystem::path& traces, const Observer& observer,
-                   const WatchOptions& options) {
-  Environment& environment = command.environment;
-  if (options.virtual_gpus > 0)
-    use_virtual_gpus(environment, options.virtual_gpus, options.gpu_memory, observer.notes_path());
-  environment.preload(library_folder() / "libranksan_preload.so");
-  environment.prepend("PYTHONPATH", library_folder() / "python");
-  environment.set("RANKSAN_TRACE", traces);
-  environment.set("RANKSAN_NOTES", observer.notes_path());
-  environment.set("RANKSAN_SUPERVISOR", std::to_string(getpid()));
-  return command;
-}
-
 class Watch {
  public:
   Watch(const Command& command, const std::filesystem::path& traces, const WatchOptions& options,
@@ -45,10 +32,13 @@ class Watch {
       : options_(options),
         observer_(traces),
         announcer_(listener, options.policy.suppressions),
-        launch_{trace::now(), trace::without_secrets(command.arguments),
-                std::filesystem::current_path() / command.directory, options.virtual_gpus,
-                static_cast<Nanos>(options.stall_timeout * kSecond)},
-        launcher_(with_probe(command, traces, observer_, options), options.ranks) {
+        launch_{trace::now(),
+                trace::without_secrets(command.arguments),
+                std::filesystem::current_path() / command.directory,
+                options.virtual_gpus,
+                static_cast<Nanos>(options.stall_timeout * kSecond),
+                options.share_gpu},
+        launcher_(instrumented(command, traces, observer_.notes_path(), options), options.ranks) {
     observer_.add(launch_);
   }
 
@@ -126,11 +116,13 @@ class Watch {
     }
     stall_duration_ = waiting ? waiting->duration : 0;
     if (!waiting) return false;
-    observer_.begin_measuring(waiting->pids);
+    std::vector<int> pids;
+    for (const trace::Process* suspect : waiting->suspects) pids.push_back(suspect->start.pid);
+    observer_.begin_measuring(pids);
     const int due = waiting->overdue ? 2 : waiting->duration >= kStallNotice ? 1 : 0;
     if (due <= looks_) return false;
     looks_ = due;
-    observer_.inspect(waiting->pids);
+    observer_.inspect(pids);
     return true;
   }
 

@@ -19,6 +19,8 @@ struct WatchOptions {
   int ranks = 0;  ///< Start this many copies of the command. Zero: the command starts its own ranks.
   int virtual_gpus = 0;
   std::uint64_t gpu_memory = 0;
+  bool share_gpu = false;
+  bool trace_kernels = false;
   double stall_timeout = 300;  ///< In seconds.
   bool kill = true;
   checks::Policy policy;

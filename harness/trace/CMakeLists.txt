@@ -1,6 +1,6 @@
 find_package(nlohmann_json REQUIRED)
 
-add_library(ranksan_trace STATIC activity.cpp codec.cpp job.cpp reader.cpp secrets.cpp writer.cpp)
+add_library(ranksan_trace STATIC activity.cpp clocks.cpp codec.cpp job.cpp reader.cpp secrets.cpp writer.cpp)
 target_include_directories(ranksan_trace PUBLIC "${PROJECT_SOURCE_DIR}")
 target_compile_definitions(ranksan_trace PUBLIC XXH_INLINE_ALL)
 target_link_libraries(ranksan_trace PRIVATE nlohmann_json::nlohmann_json)

@@ -87,6 +87,9 @@ enum class ActivityType : std::uint8_t {
   kSpanBegan,
   kSpanEnded,
   kStreamWait,
+  /// Work that a GPU did: `time` is its start, `history` its end, `id` its KernelName, `sequence` its stream,
+  /// and `signature.elements` the bytes of a copy.
+  kKernel,
 };
 
 enum Flag : std::uint8_t {

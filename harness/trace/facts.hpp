@@ -206,6 +206,11 @@ struct Finish {
   int status = 0;
 };
 
+struct KernelName {
+  std::uint64_t id = 0;  ///< A hash of the name.
+  std::string name;
+};
+
 /// Evidence was lost, so the job cannot be called clean.
 struct Gap {
   std::string reason;
@@ -219,6 +224,10 @@ struct Launch {
   std::string directory;
   int virtual_gpus = 0;
   Nanos stall_timeout = 0;
+  bool share_gpu = false;
+  std::string host;
+  int nodes = 1;            ///< How many supervisors the job needs.
+  int node_rank = kNoRank;  ///< Which of them this is, if the launcher was told.
 };
 
 struct ResolvedSite {
@@ -251,6 +260,14 @@ struct Inspection {
   std::vector<std::string> missing;  ///< What could not be had, and why.
 };
 
+/// NVML lists the process on this GPU.
+struct GpuMemory {
+  int pid = 0;
+  Nanos time = 0;
+  std::string uuid;
+  std::uint64_t bytes = 0;
+};
+
 /// The job asked virtual GPUs for something that they cannot do, so its failure is not its own.
 struct Unsupported {
   std::string what;
@@ -273,6 +290,6 @@ struct End {
 /// The position of each alternative is stored in traces: append only.
 using Fact = std::variant<Start, Site, Join, Group, GroupDestroyed, Gpu, CuptiAttached, Context, Stream, Model, Origin,
                           Pass, PassOrder, PassExhausted, Samples, Digest, GradientStream, Exit, Finish, Gap, Launch,
-                          ResolvedSite, Gone, Inspection, Notice, End, PassTrained, Unsupported>;
+                          ResolvedSite, Gone, Inspection, Notice, End, PassTrained, Unsupported, KernelName, GpuMemory>;
 
 }  // namespace ranksan::trace

@@ -43,26 +43,34 @@ struct ProcessFiler {
   void operator()(GradientStream& fact) { process.gradient_streams.push_back(std::move(fact)); }
   void operator()(Exit& fact) { process.exits.push_back(std::move(fact)); }
   void operator()(Finish& fact) { process.finish = fact; }
+  void operator()(Gone& fact) { process.gone = fact; }
+  void operator()(Inspection& fact) { process.inspection = std::move(fact); }
+  void operator()(GpuMemory& fact) { process.gpu_memory[fact.uuid] = fact.bytes; }
   void operator()(auto&) {}
 };
 
 struct JobFiler {
   Job& job;
   Process* source;
+  std::size_t node_index;
   void operator()(Site& fact) { job.sites.try_emplace(fact.id, std::move(fact.frames)); }
   void operator()(ResolvedSite& fact) { job.resolved_sites[fact.id] = std::move(fact.frames); }
-  void operator()(Launch& fact) { job.launch = std::move(fact); }
-  void operator()(Gone& fact) { job.gone[fact.pid] = fact; }
-  void operator()(Inspection& fact) { job.inspections[fact.pid] = fact; }
+  void operator()(KernelName& fact) { job.kernel_names.try_emplace(fact.id, std::move(fact.name)); }
+  void operator()(Launch& fact) { job.launch = node().launch = std::move(fact); }
   void operator()(Notice& fact) { add_once(job.notices, fact.text); }
   void operator()(Gap& fact) { add_once(job.gaps, fact.reason); }
   void operator()(Unsupported& fact) {
     job.unsupported = true;
     add_once(job.gaps, fact.what);
   }
-  void operator()(End& fact) { job.end = std::move(fact); }
+  void operator()(End& fact) { job.end = node().end = std::move(fact); }
   void operator()(auto& fact) {
     if (source != nullptr) ProcessFiler{*source}(fact);
+  }
+
+  Node& node() {
+    if (job.nodes.size() <= node_index) job.nodes.resize(node_index + 1);
+    return job.nodes[node_index];
   }
 
   static void add_once(std::vector<std::string>& texts, const std::string& text) {
@@ -75,7 +83,8 @@ bool is_valid(int rank, int world_size) { return rank >= 0 && rank < world_size 
 }  // namespace
 
 void Process::add(const Activity& activity) {
-  last_active = std::max(last_active, activity.time);
+  // A GPU that works through its queue says nothing about the host.
+  if (activity.type != ActivityType::kKernel) last_active = std::max(last_active, activity.time);
   switch (activity.type) {
     case ActivityType::kIssued:
       progress = activity.progress;
@@ -112,6 +121,10 @@ void Process::add(const Activity& activity) {
     case ActivityType::kStreamWait:
       stream_waits.push_back({activity.id, activity.sequence, activity.flags, activity.site, activity.time});
       break;
+    case ActivityType::kKernel:
+      append(kernels, {activity.id, activity.sequence, activity.signature.elements, activity.device, activity.time,
+                       static_cast<Nanos>(activity.history)});
+      break;
   }
 }
 
@@ -123,7 +136,7 @@ const Span* Process::last_span(SpanKind kind, Nanos time) const {
   return found == spans.rend() ? nullptr : &*found;
 }
 
-void Job::add(Process* source, Fact fact) { std::visit(JobFiler{*this, source}, fact); }
+void Job::add(Process* source, Fact fact, std::size_t node) { std::visit(JobFiler{*this, source, node}, fact); }
 
 const Stack& Job::stack(SiteId site) const {
   static const Stack kUnknown;
@@ -140,7 +153,7 @@ std::vector<World> Job::worlds() const {
   // A script may run one job after another at the same address, so a rank's second process is in a second world.
   std::vector<World> worlds;
   std::map<std::pair<std::string, int>, std::vector<std::size_t>> by_rendezvous;
-  std::set<std::pair<std::string, int>> rank_pids;
+  std::set<std::pair<std::size_t, int>> rank_pids;
   const auto fill_free_seat = [&](const Process* process, const std::vector<std::size_t>& candidates, int rank) {
     for (const std::size_t index : candidates) {
       if (worlds[index].ranks[rank] != nullptr) continue;
@@ -152,7 +165,7 @@ std::vector<World> Job::worlds() const {
   for (const Process* process : by_start) {
     if (!process->join || !is_valid(process->join->rank, process->join->world_size)) continue;
     const Join& join = *process->join;
-    rank_pids.emplace(process->start.host, process->start.pid);
+    rank_pids.emplace(process->node, process->start.pid);
     auto& candidates = by_rendezvous[{join.rendezvous, join.world_size}];
     if (fill_free_seat(process, candidates, join.rank)) continue;
     candidates.push_back(worlds.size());
@@ -164,7 +177,7 @@ std::vector<World> Job::worlds() const {
   for (const Process* process : by_start) {
     const Start& start = process->start;
     if (process->join || !is_valid(start.rank, start.world_size)) continue;
-    if (rank_pids.contains({start.host, start.parent})) continue;
+    if (rank_pids.contains({process->node, start.parent})) continue;
     fill_free_seat(process, by_rendezvous[{start.rendezvous, start.world_size}], start.rank);
   }
   return worlds;

@@ -51,10 +51,21 @@ struct StreamWait {
   Nanos time = 0;
 };
 
+/// A kernel or a copy, as the GPU timed it.
+struct Kernel {
+  std::uint64_t name = 0;  ///< A key of Job::kernel_names.
+  std::uint64_t stream = 0;
+  std::int64_t bytes = 0;
+  int device = -1;
+  Nanos began = 0;
+  Nanos ended = 0;
+};
+
 struct Process {
   /// How many collectives, and how many spans, stay in memory. Older ones are dropped.
   static constexpr std::size_t kWindow = 16384;
 
+  std::size_t node = 0;  ///< An index into Job::nodes.
   Start start;
   std::optional<Join> join;
   std::map<std::uint32_t, Group> groups;
@@ -75,9 +86,15 @@ struct Process {
   std::vector<Exit> exits;
   std::optional<Finish> finish;
 
+  // Seen from outside.
+  std::optional<Gone> gone;
+  std::optional<Inspection> inspection;             ///< The latest.
+  std::map<std::string, std::uint64_t> gpu_memory;  ///< The latest bytes, by the GPU's UUID.
+
   std::deque<Collective> collectives;  ///< In the order of their ids.
   std::deque<Span> spans;              ///< Likewise.
   std::vector<StreamWait> stream_waits;
+  std::deque<Kernel> kernels;
   bool dropped = false;  ///< Some earlier collectives are no longer known.
   Progress progress;
   Nanos last_active = 0;
@@ -94,21 +111,33 @@ struct World {
   int size() const { return static_cast<int>(ranks.size()); }
 };
 
+/// The part of a job that one supervisor watched: a machine, or a Slurm task.
+struct Node {
+  Launch launch;
+  std::optional<End> end;
+  Nanos clock = 0;        ///< What has been added to its times, so that they compare with the other nodes'.
+  Nanos time = 0;         ///< Its traces are whole up to here.
+  bool vanished = false;  ///< Its supervisor fell silent without an end.
+};
+
 struct Job {
+  enum class Origin { kWatched, kDumps, kAttached };
+
+  Origin origin = Origin::kWatched;
+  std::deque<Node> nodes;
   std::deque<Process> processes;
   std::unordered_map<SiteId, Stack> sites;  ///< As recorded.
   std::unordered_map<SiteId, Stack> resolved_sites;
+  std::unordered_map<std::uint64_t, std::string> kernel_names;
   Launch launch;
-  std::map<int, Gone> gone;               ///< By pid.
-  std::map<int, Inspection> inspections;  ///< The latest, by pid.
   std::vector<std::string> notices;
   std::vector<std::string> gaps;
   bool unsupported = false;
   std::optional<End> end;
   Nanos time = 0;  ///< The moment that these traces describe.
 
-  /// Adds a fact from the trace of `source`, which is null for the supervisor's.
-  void add(Process* source, Fact fact);
+  /// `source` is the process that recorded the fact, or that it is about. Null for one about the node or the job.
+  void add(Process* source, Fact fact, std::size_t node = 0);
   /// Empty for an unknown site.
   const Stack& stack(SiteId site) const;
   /// In the order in which they began. They point into `processes`.

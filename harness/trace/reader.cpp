@@ -7,6 +7,7 @@
 #include <stdexcept>
 #include <vector>
 
+#include "harness/trace/clocks.hpp"
 #include "harness/trace/codec.hpp"
 #include "harness/trace/descriptor.hpp"
 #include "harness/trace/hash.hpp"
@@ -36,6 +37,13 @@ Nanos time_of(const Fact& fact) {
       fact);
 }
 
+std::optional<int> observed_pid(const Fact& fact) {
+  if (const auto* gone = std::get_if<Gone>(&fact)) return gone->pid;
+  if (const auto* inspection = std::get_if<Inspection>(&fact)) return inspection->pid;
+  if (const auto* memory = std::get_if<GpuMemory>(&fact)) return memory->pid;
+  return std::nullopt;
+}
+
 }  // namespace
 
 class Reader::File {
@@ -59,7 +67,14 @@ class Reader::File {
 };
 
 Reader::Reader(std::filesystem::path folder, bool with_supervisor)
-    : folder_(std::move(folder)), with_supervisor_(with_supervisor) {}
+    : Reader(std::move(folder), std::make_shared<Job>()) {
+  with_supervisor_ = with_supervisor;
+}
+
+Reader::Reader(std::filesystem::path folder, std::shared_ptr<Job> job)
+    : folder_(std::move(folder)), job_(std::move(job)), node_(job_->nodes.size()) {
+  job_->nodes.emplace_back();
+}
 
 bool Reader::update() {
   std::error_code unlisted;
@@ -76,8 +91,28 @@ bool Reader::update() {
       if ((path.filename() == kSupervisorTrace) == supervisor && !cursor.damaged) changed |= update(path, cursor);
     }
   }
-  if (job_->end) job_->time = job_->end->time;
+  file_observations();
+  node().time = node().end ? node().end->time : node().time;
+  job_->time = node().end ? node().time : std::max(job_->time, node().time);
   return changed;
+}
+
+// A pid can be used again, so each goes to the latest process that had it then.
+void Reader::file_observations() {
+  if (observations_.empty()) return;
+  std::map<std::pair<int, Nanos>, Process*> by_pid;
+  for (const auto& [path, cursor] : cursors_) {
+    if (cursor.process != nullptr) by_pid[{cursor.process->start.pid, cursor.process->start.time}] = cursor.process;
+  }
+  std::erase_if(observations_, [&](const Fact& observation) {
+    Fact fact = observation;
+    shift(fact, node().clock);
+    const int pid = *observed_pid(fact);
+    const auto later = by_pid.upper_bound({pid, time_of(fact)});
+    if (later == by_pid.begin() || std::prev(later)->first.first != pid) return false;
+    job_->add(std::prev(later)->second, std::move(fact));
+    return true;
+  });
 }
 
 void Reader::finish() {
@@ -94,7 +129,10 @@ bool Reader::update(const std::filesystem::path& path, Cursor& cursor) {
     throw std::runtime_error(path.string() + " has trace format " + std::to_string(header.version) +
                              ", and this RankSan reads up to " + std::to_string(kFormatVersion) + ": upgrade it");
   }
-  if (!cursor.opened && path.filename() != kSupervisorTrace) cursor.process = &job_->processes.emplace_back();
+  if (!cursor.opened && path.filename() != kSupervisorTrace) {
+    cursor.process = &job_->processes.emplace_back();
+    cursor.process->node = node_;
+  }
   cursor.opened = true;
 
   const Cursor before = cursor;
@@ -131,9 +169,16 @@ void Reader::read_facts(const File& file, Cursor& cursor) {
     cursor.fact_bytes = end;
 
     auto fact = decode(prefix.type, body);
-    if (!fact || is_after_end(time_of(*fact))) continue;
-    job_->time = std::max(job_->time, time_of(*fact));
-    job_->add(cursor.process, std::move(*fact));
+    if (!fact) continue;
+    const Nanos time = shifted(time_of(*fact), node().clock);
+    if (is_after_end(time)) continue;
+    node().time = std::max(node().time, time);
+    if (observed_pid(*fact)) {
+      observations_.push_back(std::move(*fact));
+    } else {
+      shift(*fact, node().clock);
+      job_->add(cursor.process, std::move(*fact), node_);
+    }
   }
 }
 
@@ -160,9 +205,11 @@ void Reader::read_activities(const File& file, Cursor& cursor) {
     process.spans.clear();
   }
   for (std::uint64_t index = first_whole; index < end; ++index) {
-    if (!is_after_end(activities[index - begin].time)) process.add(activities[index - begin]);
+    Activity& activity = activities[index - begin];
+    shift(activity, node().clock);
+    if (!is_after_end(activity.time)) process.add(activity);
   }
-  job_->time = std::max(job_->time, process.last_active);
+  node().time = std::max(node().time, process.last_active);
   cursor.activities = end;
 }
 
@@ -171,7 +218,8 @@ void Reader::read_signal(const File& file, Cursor& cursor) {
   cursor.signalled = true;
   // The time is written last but read first, so the frames are whole.
   const FatalSignal& signal = file.header.signal;
-  if (is_after_end(signal.time)) return;
+  const Nanos time = shifted(signal.time, node().clock);
+  if (is_after_end(time)) return;
 
   Site site{.id = hash_bytes(signal.frames.data(), sizeof signal.frames)};
   for (std::size_t i = 0; i < std::min<std::size_t>(signal.depth, signal.frames.size()); ++i) {
@@ -180,8 +228,7 @@ void Reader::read_signal(const File& file, Cursor& cursor) {
     (fixed.line == 0 ? frame.module : frame.file) = text_of(fixed.file);
     site.frames.push_back(std::move(frame));
   }
-  job_->add(cursor.process,
-            Exit{Exit::kSignal, signal_name(signal.number), site.id, signal.time, cursor.process->progress});
+  job_->add(cursor.process, Exit{Exit::kSignal, signal_name(signal.number), site.id, time, cursor.process->progress});
   job_->add(cursor.process, std::move(site));
 }
 

@@ -15,6 +15,8 @@ class Reader {
  public:
   /// The supervisor itself passes `with_supervisor` false, and adds its own facts directly.
   explicit Reader(std::filesystem::path folder, bool with_supervisor = true);
+  /// Adds the folder to `job` as a new node.
+  Reader(std::filesystem::path folder, std::shared_ptr<Job> job);
 
   /// Adds what was written since the last call to job(). Returns whether there was anything.
   /// Throws std::runtime_error on a trace of a later format.
@@ -39,12 +41,16 @@ class Reader {
   void read_facts(const File& file, Cursor& cursor);
   void read_activities(const File& file, Cursor& cursor);
   void read_signal(const File& file, Cursor& cursor);
-  bool is_after_end(Nanos time) const { return job_->end && time > job_->end->time; }
+  void file_observations();
+  Node& node() const { return job_->nodes[node_]; }
+  bool is_after_end(Nanos time) const { return node().end && time > node().end->time; }
 
   std::filesystem::path folder_;
-  bool with_supervisor_;
+  bool with_supervisor_ = true;
   std::map<std::filesystem::path, Cursor> cursors_;
-  std::shared_ptr<Job> job_ = std::make_shared<Job>();
+  std::shared_ptr<Job> job_;
+  std::size_t node_;
+  std::vector<Fact> observations_;  ///< The supervisor's facts about processes that have not been read yet.
 };
 
 /// Whether a trace could have this name.

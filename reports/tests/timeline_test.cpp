@@ -80,7 +80,7 @@ TEST(ReportTimeline, KeepsAnOldUnfinishedCollectiveWhenItTrims) {
 
 TEST(ReportTimeline, AnUnfinishedEventEndsWithItsProcess) {
   const auto job = job_of({.steps = 1, .hangs = true});
-  job->gone[101] = {101, job->processes[1].start.time + 50 * kMillisecond};
+  job->processes[1].gone = trace::Gone{101, job->processes[1].start.time + 50 * kMillisecond};
   EXPECT_EQ(events_in(timeline_of(*job), 1, Lane::kCollectives).back().ended, 50 * kMillisecond);
 }
 

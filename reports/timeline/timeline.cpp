@@ -164,9 +164,9 @@ std::string Timeline::group_name(int rank, const trace::Collective& collective) 
 
 std::optional<Nanos> Timeline::exit_time(int rank) const {
   if (several_clocks_ || world_.ranks[rank] == nullptr) return std::nullopt;
-  const auto gone = job_.gone.find(world_.ranks[rank]->start.pid);
-  if (gone == job_.gone.end() || (job_.end && gone->second.time > job_.end->time)) return std::nullopt;
-  return gone->second.time - origins_[rank];
+  const auto& gone = world_.ranks[rank]->gone;
+  if (!gone || (job_.end && gone->time > job_.end->time)) return std::nullopt;
+  return gone->time - origins_[rank];
 }
 
 }  // namespace ranksan::reports

@@ -219,7 +219,7 @@ TEST(RankStalled, IsAFindingOnlyAtTheTimeoutAndTellsBusyFromIdle) {
   for (const int rank : {0, 2}) job[rank].hang_in_step();
   job.wait(299);
   EXPECT_EQ(summary(job), "clean");
-  EXPECT_EQ(judge(*job.job).waiting->pids, std::vector{job[1].pid()});
+  EXPECT_THAT(judge(*job.job).waiting->suspects, testing::ElementsAre(&job.job->processes[1]));
   job.wait(1);
   EXPECT_EQ(summary(job), "rank-stalled of rank 1");
   for (const auto& [cpu, io, words] : {std::tuple(0.0, 0.0, "idle"), {0.9, 0.0, "computing"}, {0.0, 1e7, "I/O"}}) {

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <filesystem>
+
+#include "harness/supervisor/supervisor.hpp"
+
+namespace ranksan::supervisor {
+
+/// The command, with the variables that bring the probe and any virtual GPUs into its processes.
+Command instrumented(Command command, const std::filesystem::path& traces, const std::filesystem::path& notes,
+                     const WatchOptions& options);
+
+}  // namespace ranksan::supervisor
