@@ -1,10 +1,12 @@
 find_package(nlohmann_json REQUIRED)
 
-add_library(ranksan_trace STATIC activity.cpp clocks.cpp codec.cpp job.cpp reader.cpp secrets.cpp writer.cpp)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+add_library(ranksan_trace STATIC ${sources})
 target_include_directories(ranksan_trace PUBLIC "${PROJECT_SOURCE_DIR}")
 target_compile_definitions(ranksan_trace PUBLIC XXH_INLINE_ALL)
 target_link_libraries(ranksan_trace PRIVATE nlohmann_json::nlohmann_json)
 # The probe carries this library into jobs, whose own copy of nlohmann/json must not meet ours.
 set_target_properties(ranksan_trace PROPERTIES CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
 
-ranksan_add_gtest(trace_test SOURCES tests/trace_test.cpp LIBRARIES ranksan_trace)
+file(GLOB tests CONFIGURE_DEPENDS tests/*_test.cpp)
+ranksan_add_gtest(trace_test SOURCES ${tests} LIBRARIES ranksan_trace)

@@ -48,8 +48,14 @@ std::optional<int> observed_pid(const Fact& fact) {
 
 class Reader::File {
  public:
-  explicit File(const std::filesystem::path& path) : file_(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)) {
+  explicit File(const std::filesystem::path& path) {
+    reopen(path);
     if (!try_read(&header, sizeof header, 0)) header.magic = {};
+  }
+
+  /// NFS checks its cache only as a file is opened. After this, all that the header counts can be read.
+  void reopen(const std::filesystem::path& path) {
+    file_ = Descriptor(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
   }
 
   void read(void* into, std::uint64_t size, std::uint64_t offset) const {
@@ -122,7 +128,7 @@ void Reader::finish() {
 }
 
 bool Reader::update(const std::filesystem::path& path, Cursor& cursor) {
-  const File file(path);
+  File file(path);
   const Header& header = file.header;
   if (header.magic != kMagic && !cursor.opened) return false;
   if (header.magic == kMagic && header.version > kFormatVersion) {
@@ -143,6 +149,7 @@ bool Reader::update(const std::filesystem::path& path, Cursor& cursor) {
       throw std::runtime_error("its header is damaged or gone");
     }
     if (header.failure[0] != '\0') job_->add(nullptr, Gap{"recording stopped early: " + text_of(header.failure)});
+    if (header.activities != cursor.activities || header.fact_bytes != cursor.fact_bytes) file.reopen(path);
     read_facts(file, cursor);
     if (cursor.process != nullptr) {
       read_activities(file, cursor);
@@ -196,7 +203,12 @@ void Reader::read_activities(const File& file, Cursor& cursor) {
   // The writer may have lapped the oldest of them meanwhile, and may be halfway through one more.
   std::uint64_t written = 0;
   file.read(&written, sizeof written, offsetof(Header, activities));
-  const std::uint64_t first_whole = std::max(begin, written + 1 - std::min(written + 1, capacity));
+  std::uint64_t first_whole = std::max(begin, written + 1 - std::min(written + 1, capacity));
+  // A mirror writes many at once, before it counts them, so it numbers each.
+  for (std::uint64_t index = first_whole; index < end; ++index) {
+    const std::uint64_t number = activities[index - begin].reserved;
+    if (number != 0 && number != index + 1) first_whole = index + 1;
+  }
   Process& process = *cursor.process;
   if (first_whole > cursor.activities) {
     // What was open may have ended in the part that is lost, and must not look like a hang.
