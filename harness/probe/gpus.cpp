@@ -72,10 +72,6 @@ class Poller {
   void run() {
     pthread_setname_np(pthread_self(), "ranksan-poller");
     const OwnCudaCalls own;
-    // Otherwise a query from here would break a graph capture on another thread.
-    auto capture_mode = cudaStreamCaptureModeRelaxed;
-    cudaThreadExchangeStreamCaptureMode(&capture_mode);
-
     auto pause = 1ms;
     int idle_rounds = 0;
     std::unique_lock lock(mutex_);
@@ -101,6 +97,9 @@ class Poller {
     if (task.event != nullptr) {
       // The event's device has a context already. On this thread's default device a query would open one.
       cudaSetDevice(task.device);
+      // Otherwise the query would break a graph capture on another thread. This too needs a context, so it is second.
+      auto capture_mode = cudaStreamCaptureModeRelaxed;
+      cudaThreadExchangeStreamCaptureMode(&capture_mode);
       status = cudaEventQuery(task.event);
     }
     if (status == cudaErrorNotReady) return false;
