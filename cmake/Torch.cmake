@@ -1,62 +1,44 @@
 # Finds libtorch, CUDA, NCCL and CUPTI by asking Python. find_package(Torch) would demand a CUDA
 # toolkit, and silently use one that happens to be installed.
 #
-#   ranksan::cuda_headers  NVIDIA's headers, no library
-#   ranksan::torch         libtorch with CUDA, NCCL and Gloo, and the CUDA runtime
-#   ranksan::cupti         the CUPTI that PyTorch ships
+#   ranksan::torch         libtorch with Gloo and, in a CUDA build, with NCCL and the CUDA runtime
+#   ranksan::cuda_headers  NVIDIA's headers, no library (CUDA builds only)
+#   ranksan::cupti         the CUPTI that PyTorch ships (CUDA builds only)
+#   TORCH_CUDA_MAJOR       empty in a CPU-only build
 
 set(RANKSAN_PYTHON "${PROJECT_SOURCE_DIR}/.venv/bin/python" CACHE FILEPATH "The Python whose PyTorch to build against")
+if(NOT RANKSAN_PYTORCH_SCRIPT)
+  set(RANKSAN_PYTORCH_SCRIPT "${PROJECT_SOURCE_DIR}/harness/parts/python/ranksan_parts/pytorch.py")
+endif()
 execute_process(
-  COMMAND "${RANKSAN_PYTHON}" "${CMAKE_CURRENT_LIST_DIR}/torch_paths.py"
+  COMMAND "${RANKSAN_PYTHON}" "${RANKSAN_PYTORCH_SCRIPT}" ${RANKSAN_TORCH_ROOT}
   OUTPUT_VARIABLE torch_paths
+  ERROR_VARIABLE torch_refusal
   RESULT_VARIABLE torch_status)
 if(NOT torch_status EQUAL 0)
-  message(FATAL_ERROR "No usable PyTorch in ${RANKSAN_PYTHON}. Run ci/setup, or set RANKSAN_PYTHON.")
+  message(FATAL_ERROR "No usable PyTorch in ${RANKSAN_PYTHON}. Run ci/setup, or set RANKSAN_PYTHON. ${torch_refusal}")
 endif()
-foreach(key version root cuda_major cuda_prefixes cxx11_abi python_include python_version)
+foreach(key version identity root include cuda_major cuda_prefixes library_folders python_include python_version)
   string(TOUPPER "${key}" name)
   string(JSON TORCH_${name} GET "${torch_paths}" ${key})
 endforeach()
 message(STATUS "PyTorch ${TORCH_VERSION} in ${TORCH_ROOT}")
-
-set(cuda_includes "")
-foreach(prefix IN LISTS TORCH_CUDA_PREFIXES)
-  foreach(folder include include/cccl)
-    if(IS_DIRECTORY "${prefix}/${folder}")
-      list(APPEND cuda_includes "${prefix}/${folder}")
-    endif()
-  endforeach()
-endforeach()
-
-# Looks beside PyTorch only.
-function(ranksan_find_nvidia result name)
-  find_file(found "${name}" PATHS ${TORCH_CUDA_PREFIXES} PATH_SUFFIXES include lib NO_DEFAULT_PATH NO_CACHE)
-  if(NOT found)
-    message(FATAL_ERROR "${name} is not installed beside PyTorch. See 'Your own PyTorch' in docs/building.md.")
-  endif()
-  set(${result} "${found}" PARENT_SCOPE)
-endfunction()
-
-foreach(header cuda_runtime_api.h crt/host_defines.h nv/target cupti.h nccl.h)
-  ranksan_find_nvidia(header_path ${header})
-endforeach()
-ranksan_find_nvidia(TORCH_CUDART libcudart.so.${TORCH_CUDA_MAJOR})
-ranksan_find_nvidia(TORCH_CUPTI libcupti.so.${TORCH_CUDA_MAJOR})
-
-add_library(ranksan::cuda_headers INTERFACE IMPORTED GLOBAL)
-target_include_directories(ranksan::cuda_headers INTERFACE ${cuda_includes})
-
-add_library(ranksan::cupti INTERFACE IMPORTED GLOBAL)
-target_link_libraries(ranksan::cupti INTERFACE ranksan::cuda_headers "${TORCH_CUPTI}")
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${TORCH_ROOT}/version.py")
 
 add_library(ranksan::torch INTERFACE IMPORTED GLOBAL)
-target_include_directories(ranksan::torch INTERFACE
-  "${TORCH_ROOT}/include" "${TORCH_ROOT}/include/torch/csrc/api/include")
-target_compile_definitions(ranksan::torch INTERFACE
-  USE_DISTRIBUTED USE_C10D_NCCL USE_C10D_GLOO _GLIBCXX_USE_CXX11_ABI=${TORCH_CXX11_ABI})
-# libtorch_cuda registers its kernels when it is loaded, whether or not a symbol of it is used.
-target_link_libraries(ranksan::torch INTERFACE
-  ranksan::cuda_headers
-  "-Wl,--push-state,--no-as-needed" "${TORCH_ROOT}/lib/libtorch_cuda.so" "-Wl,--pop-state"
-  "${TORCH_ROOT}/lib/libtorch_cpu.so" "${TORCH_ROOT}/lib/libc10_cuda.so" "${TORCH_ROOT}/lib/libc10.so"
-  "${TORCH_CUDART}")
+target_include_directories(ranksan::torch INTERFACE "${TORCH_INCLUDE}" "${TORCH_INCLUDE}/torch/csrc/api/include")
+target_compile_definitions(ranksan::torch INTERFACE USE_DISTRIBUTED USE_C10D_GLOO _GLIBCXX_USE_CXX11_ABI=1)
+# conda's libtorch needs a newer C++ runtime than the compiler's, and brings it along.
+target_link_options(ranksan::torch INTERFACE LINKER:--allow-shlib-undefined)
+list(GET TORCH_LIBRARY_FOLDERS 0 libtorch_folder)
+set(torch_libraries "${libtorch_folder}/libtorch_cpu.so" "${libtorch_folder}/libc10.so")
+if(TORCH_CUDA_MAJOR)
+  include("${CMAKE_CURRENT_LIST_DIR}/Cuda.cmake")
+  target_compile_definitions(ranksan::torch INTERFACE USE_C10D_NCCL)
+  target_link_libraries(ranksan::torch INTERFACE ranksan::cuda_headers)
+  list(PREPEND torch_libraries "${libtorch_folder}/libtorch_cuda.so" "${libtorch_folder}/libc10_cuda.so")
+  list(APPEND torch_libraries "${TORCH_CUDART}")
+endif()
+# libtorch_cuda registers its kernels when it is loaded, whether or not a symbol of it is used. And an installed
+# core holds no path to these, so the program must bring them all.
+target_link_libraries(ranksan::torch INTERFACE "-Wl,--push-state,--no-as-needed" ${torch_libraries} "-Wl,--pop-state")

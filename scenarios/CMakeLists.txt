@@ -1,10 +1,20 @@
 # Each folder with a scenario.toml is a scenario. Its files are copied beside the program built from its train.cpp.
 
-find_package(CLI11 REQUIRED)
-add_library(scenario_common STATIC common/program.cpp)
-target_include_directories(scenario_common PUBLIC "${CMAKE_CURRENT_SOURCE_DIR}")
-target_link_libraries(scenario_common PRIVATE CLI11::CLI11)
-target_compile_options(scenario_common PRIVATE -O0)
+if(RANKSAN_PROGRAM)
+  find_package(CLI11 REQUIRED)
+  add_library(scenario_common STATIC common/program.cpp)
+  target_include_directories(scenario_common PUBLIC "${CMAKE_CURRENT_SOURCE_DIR}")
+  target_link_libraries(scenario_common PRIVATE CLI11::CLI11)
+  target_compile_options(scenario_common PRIVATE -O0)
+endif()
+if(TARGET ranksan_core)
+  ranksan_install_part(scenarios share/ranksan/scenarios)
+  install(TARGETS ranksan_core DESTINATION lib COMPONENT scenarios)
+  install(FILES common/toy.hpp DESTINATION share/ranksan/scenarios/common COMPONENT scenarios)
+  ranksan_copy_files(scenario_common_files "${RANKSAN_SHARE_DIR}/scenarios" common/toy.hpp)
+elseif(NOT RANKSAN_PROGRAM)
+  return()
+endif()
 
 add_custom_target(scenarios)
 file(GLOB manifests CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" */scenario.toml)
@@ -15,15 +25,19 @@ foreach(manifest IN LISTS manifests)
   ranksan_copy_files(scenario_${name}_files "${RANKSAN_SHARE_DIR}/scenarios" ${files})
   add_dependencies(scenarios scenario_${name}_files)
 
-  if("${name}/train.cpp" IN_LIST files)
+  file(STRINGS "${manifest}" needs_gpus REGEX "^gpus *= *[1-9]")
+  if(TARGET ranksan_core AND "${name}/train.cpp" IN_LIST files AND (TORCH_CUDA_MAJOR OR NOT needs_gpus))
     add_executable(scenario_${name} "${name}/train.cpp")
     ranksan_use_core(scenario_${name})
     target_link_libraries(scenario_${name} PRIVATE scenario_common)
     # Findings name source lines, so keep the line tables and every frame.
     target_compile_options(scenario_${name} PRIVATE -g1 -O1 -fno-optimize-sibling-calls)
     set_target_properties(scenario_${name} PROPERTIES
-      OUTPUT_NAME train RUNTIME_OUTPUT_DIRECTORY "${RANKSAN_SHARE_DIR}/scenarios/${name}")
+      OUTPUT_NAME train RUNTIME_OUTPUT_DIRECTORY "${RANKSAN_SHARE_DIR}/scenarios/${name}"
+      INSTALL_RPATH "$ORIGIN/../../../../lib")
     add_dependencies(scenarios scenario_${name})
+    install(TARGETS scenario_${name} DESTINATION share/ranksan/scenarios/${name} COMPONENT scenarios)
+    install(FILES ${files} DESTINATION share/ranksan/scenarios/${name} COMPONENT scenarios)
   endif()
 
   if(RANKSAN_TESTS AND TARGET ranksan)

@@ -1,34 +1,53 @@
-file(SIZE "${TORCH_ROOT}/lib/libtorch_cpu.so" libtorch_size)
+function(ranksan_load_into_jobs)
+  foreach(target IN LISTS ARGN)
+    target_include_directories(${target} PRIVATE "${PROJECT_SOURCE_DIR}")
+    set_target_properties(${target} PROPERTIES
+      LIBRARY_OUTPUT_DIRECTORY "${RANKSAN_LIB_DIR}" CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
+  endforeach()
+endfunction()
 
-add_library(ranksan_preload MODULE preload.cpp)
-target_compile_definitions(ranksan_preload PRIVATE
-  RANKSAN_LIBTORCH_SIZE=${libtorch_size} RANKSAN_TORCH_VERSION="${TORCH_VERSION}")
-# It must not bring a C++ runtime into a job that has its own.
-target_compile_options(ranksan_preload PRIVATE -fno-exceptions)
-target_link_options(ranksan_preload PRIVATE -Wl,--as-needed)
+if(RANKSAN_PROGRAM)
+  add_library(ranksan_preload MODULE preload.cpp)
+  # It must not bring a C++ runtime into a job that has its own.
+  target_compile_options(ranksan_preload PRIVATE -fno-exceptions)
+  target_link_options(ranksan_preload PRIVATE -Wl,--as-needed)
+  ranksan_load_into_jobs(ranksan_preload)
+
+  file(GLOB_RECURSE python_files CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" python/*.py)
+  ranksan_copy_files(ranksan_probe_python "${RANKSAN_LIB_DIR}" ${python_files})
+endif()
+
+if(NOT "probe" IN_LIST RANKSAN_PARTS)
+  return()
+endif()
+
+if(RANKSAN_PROGRAM)
+  file(SIZE "${TORCH_ROOT}/lib/libtorch_cpu.so" libtorch_size)
+  target_compile_definitions(ranksan_preload PRIVATE
+    RANKSAN_LIBTORCH_SIZE=${libtorch_size} RANKSAN_TORCH_VERSION="${TORCH_VERSION}")
+endif()
 
 add_library(ranksan_python MODULE python_calls.cpp python_frames.cpp)
 target_include_directories(ranksan_python SYSTEM PRIVATE "${TORCH_PYTHON_INCLUDE}")
 set_target_properties(ranksan_python PROPERTIES OUTPUT_NAME "ranksan_python${TORCH_PYTHON_VERSION}")
 
 add_library(ranksan_probe_base OBJECT
-  call_site.cpp cupti_tracer.cpp exits.cpp gpus.cpp groups.cpp recorder.cpp steps.cpp)
+  call_site.cpp exits.cpp groups.cpp recorder.cpp steps.cpp)
 target_compile_definitions(ranksan_probe_base PRIVATE RANKSAN_TORCH_VERSION="${TORCH_VERSION}")
-target_link_libraries(ranksan_probe_base PUBLIC ranksan_trace ranksan::cupti Threads::Threads)
+target_link_libraries(ranksan_probe_base PUBLIC ranksan_trace Threads::Threads)
 
 add_library(ranksan_probe MODULE
   c10d_tap.cpp completion.cpp cpp_hooks.cpp exports.cpp fingerprints.cpp models.cpp operators.cpp)
 target_link_libraries(ranksan_probe PRIVATE ranksan_probe_base ranksan::torch)
-target_precompile_headers(ranksan_probe PRIVATE pch.hpp)
 
-foreach(target ranksan_preload ranksan_python ranksan_probe_base ranksan_probe)
-  target_include_directories(${target} PRIVATE "${PROJECT_SOURCE_DIR}")
-  set_target_properties(${target} PROPERTIES
-    LIBRARY_OUTPUT_DIRECTORY "${RANKSAN_LIB_DIR}" CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
-endforeach()
+if(TORCH_CUDA_MAJOR)
+  target_sources(ranksan_probe_base PRIVATE cupti_tracer.cpp gpus.cpp)
+  target_link_libraries(ranksan_probe_base PUBLIC ranksan::cupti)
+  target_precompile_headers(ranksan_probe PRIVATE pch.hpp)
+endif()
 
-file(GLOB_RECURSE python_files CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" python/*.py)
-ranksan_copy_files(ranksan_probe_python "${RANKSAN_LIB_DIR}" ${python_files})
+ranksan_load_into_jobs(ranksan_python ranksan_probe_base ranksan_probe)
+ranksan_install_part(probe lib/ranksan ranksan_python ranksan_probe)
 
 if(RANKSAN_TESTS)
   add_executable(plain_libtorch_job tests/plain_libtorch_job.cpp)

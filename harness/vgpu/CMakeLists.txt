@@ -22,9 +22,9 @@ target_link_options(ranksan_vgpu_cuda PRIVATE "LINKER:--version-script=${exports
 # NVML comes along, by an RPATH that LD_LIBRARY_PATH cannot override, so that a later dlopen finds it by its name.
 target_link_libraries(ranksan_vgpu_cuda PRIVATE -Wl,--push-state,--no-as-needed ranksan_vgpu_nvml -Wl,--pop-state)
 target_link_options(ranksan_vgpu_cuda PRIVATE LINKER:--disable-new-dtags)
-set_target_properties(ranksan_vgpu_cuda PROPERTIES BUILD_RPATH_USE_ORIGIN ON)
+set_target_properties(ranksan_vgpu_cuda PROPERTIES BUILD_RPATH_USE_ORIGIN ON INSTALL_RPATH "$ORIGIN")
 # For PyTorch's header-only 8- and 16-bit floats.
-target_include_directories(ranksan_vgpu_cuda SYSTEM PRIVATE "${TORCH_ROOT}/include")
+target_include_directories(ranksan_vgpu_cuda SYSTEM PRIVATE "${TORCH_INCLUDE}")
 set_source_files_properties(nccl/reduction.cpp PROPERTIES COMPILE_OPTIONS -O3)
 
 file(GLOB operator_sources CONFIGURE_DEPENDS operators/*.cpp)
@@ -36,8 +36,12 @@ target_compile_definitions(ranksan_vgpu_operators PRIVATE AT_PER_OPERATOR_HEADER
 target_precompile_headers(ranksan_vgpu_operators PRIVATE <ATen/core/Tensor.h> <ATen/core/dispatch/Dispatcher.h>)
 target_link_options(ranksan_vgpu_operators PRIVATE LINKER:-z,defs)
 
-add_subdirectory(python)
-add_custom_target(ranksan_vgpu DEPENDS ranksan_vgpu_cuda ranksan_vgpu_operators ranksan_vgpu_python)
-add_dependencies(benchmarks ranksan_vgpu)
+ranksan_install_part(vgpu lib/ranksan/vgpu ranksan_vgpu_nvml ranksan_vgpu_cuda ranksan_vgpu_operators)
 
-add_subdirectory(tests)
+if(RANKSAN_PROGRAM)
+  add_custom_target(ranksan_vgpu)
+  add_dependencies(ranksan_vgpu ranksan_vgpu_cuda ranksan_vgpu_operators ranksan_vgpu_python)
+  add_dependencies(benchmarks ranksan_vgpu)
+  add_subdirectory(conformance)
+  add_subdirectory(tests)
+endif()
