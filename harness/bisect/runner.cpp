@@ -10,6 +10,7 @@
 #include <system_error>
 
 #include "harness/suite/logged_run.hpp"
+#include "harness/supervisor/installation.hpp"
 #include "harness/supervisor/processes.hpp"
 #include "reports/files.hpp"
 #include "reports/reports.hpp"
@@ -69,6 +70,9 @@ std::optional<Trial> Runner::run(std::size_t number, Point point, const supervis
       record(trial, run);
     }
   } catch (const supervisor::CannotStart& error) {
+    trial.detail = error.what();
+  } catch (const supervisor::UnfitPyTorch& error) {
+    if (interrupted()) return std::nullopt;
     trial.detail = error.what();
   }
   trial.seconds = static_cast<double>(trace::now() - began) / trace::kSecond;

@@ -6,8 +6,27 @@
 
 namespace ranksan::supervisor {
 
+Command with_parts(Command command, const WatchOptions& options) {
+  Environment& environment = command.environment;
+  for (const char* name : {"RANKSAN_PYTORCH", "RANKSAN_TORCH_ROOT", "RANKSAN_PROBE_FOLDER", "RANKSAN_VGPU_FOLDER"})
+    environment.unset(name);
+  // Where none is foreseen, the first process to import one gets its parts itself.
+  const auto pytorch = pytorch_of(command);
+  if (!pytorch) return command;
+  if (options.virtual_gpus > 0) {
+    const std::filesystem::path folder = part_folder(*pytorch, Part::kVirtualGpus);
+    environment.preload(folder / "libcuda.so.1");
+    environment.set("RANKSAN_VGPU_FOLDER", folder);
+  }
+  environment.set("RANKSAN_PROBE_FOLDER", part_folder(*pytorch, Part::kProbe));
+  environment.set("RANKSAN_PYTORCH", pytorch->identity);
+  environment.set("RANKSAN_TORCH_ROOT", pytorch->root);
+  return command;
+}
+
 Command instrumented(Command command, const std::filesystem::path& traces, const std::filesystem::path& notes,
                      const WatchOptions& options) {
+  command = with_parts(std::move(command), options);
   Environment& environment = command.environment;
   if (options.virtual_gpus > 0) use_virtual_gpus(environment, options.virtual_gpus, options.gpu_memory, notes);
   environment.preload(library_folder() / "libranksan_preload.so");

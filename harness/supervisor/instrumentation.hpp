@@ -6,6 +6,10 @@
 
 namespace ranksan::supervisor {
 
+/// The command, with the parts for the PyTorch that it will load. Building them can take minutes.
+/// Throws UnfitPyTorch.
+Command with_parts(Command command, const WatchOptions& options);
+
 /// The command, with the variables that bring the probe and any virtual GPUs into its processes.
 Command instrumented(Command command, const std::filesystem::path& traces, const std::filesystem::path& notes,
                      const WatchOptions& options);

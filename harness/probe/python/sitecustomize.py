@@ -8,9 +8,32 @@ from types import ModuleType
 
 from ranksan_probe.imports import when_imported
 
+_probe_fits = False
+
+
+def _fit_parts(torch: ModuleType) -> None:
+    global _probe_fits
+    from pathlib import Path
+
+    from ranksan_parts.job import fit_parts
+
+    _probe_fits = fit_parts(Path(torch.__file__ or "torch").parent)
+
+
+def _shed_unfit_virtual_gpus() -> None:
+    spec = importlib.util.find_spec("torch") if os.environ.get("RANKSAN_VGPU_FOLDER") else None
+    root = os.path.realpath(os.path.dirname(spec.origin)) if spec is not None and spec.origin else None
+    # The rest takes a while to import, and nearly every process has the foreseen PyTorch or none.
+    if root not in (None, os.environ.get("RANKSAN_TORCH_ROOT")):
+        from pathlib import Path
+
+        from ranksan_parts.job import shed_unfit_virtual_gpus
+
+        shed_unfit_virtual_gpus(Path(str(root)))
+
 
 def _attach(torch: ModuleType) -> None:
-    if os.environ.get("RANKSAN_TRACE"):
+    if _probe_fits and os.environ.get("RANKSAN_TRACE"):
         from ranksan_probe.attach import attach
 
         attach()
@@ -30,5 +53,7 @@ def _run_hidden_sitecustomize() -> None:
         spec.loader.exec_module(module)
 
 
-when_imported("torch", _attach)
+if sys.version_info >= (3, 10):  # noqa: UP036
+    _shed_unfit_virtual_gpus()
+    when_imported("torch", _attach, _fit_parts)
 _run_hidden_sitecustomize()

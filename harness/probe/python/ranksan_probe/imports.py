@@ -10,10 +10,13 @@ if TYPE_CHECKING:
     from importlib.machinery import ModuleSpec
     from types import ModuleType
 
+    Hook = Callable[[ModuleType], None]
+
 
 class _Watcher:
-    def __init__(self, name: str, then: Callable[[ModuleType], None]) -> None:
+    def __init__(self, name: str, then: Hook, first: Hook | None) -> None:
         self._name = name
+        self._first = first
         self._then = then
 
     def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
@@ -27,6 +30,8 @@ class _Watcher:
         execute = spec.loader.exec_module
 
         def execute_and_tell(module: ModuleType) -> None:
+            if self._first and module.__name__ == name and self in sys.meta_path:
+                self._first(module)
             execute(module)
             # Looking a module up does not import it, so the watcher stays until now.
             if module.__name__ == name and self in sys.meta_path:
@@ -37,8 +42,11 @@ class _Watcher:
         return spec
 
 
-def when_imported(name: str, then: Callable[[ModuleType], None]) -> None:
+def when_imported(name: str, then: Hook, first: Hook | None = None) -> None:
+    """`first` gets the module before its code runs, unless that has run already."""
     if name in sys.modules:
+        if first:
+            first(sys.modules[name])
         then(sys.modules[name])
     else:
-        sys.meta_path.insert(0, _Watcher(name, then))
+        sys.meta_path.insert(0, _Watcher(name, then, first))

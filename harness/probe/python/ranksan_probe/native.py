@@ -5,13 +5,15 @@ import os
 import sys
 from collections.abc import Iterable
 from ctypes import POINTER, c_bool, c_char_p, c_int, c_int64, c_uint32, c_uint64, c_void_p
+from pathlib import Path
 from typing import Any
 
 from ranksan_probe.attach import LIBRARIES
 
-_probe = ctypes.PyDLL(str(LIBRARIES / "libranksan_probe.so"))
+_FOLDER = Path(os.environ.get("RANKSAN_PROBE_FOLDER", LIBRARIES))
+_probe = ctypes.PyDLL(str(_FOLDER / "libranksan_probe.so"))
 # It reads the interpreter's own structures, so it fits one Python only.
-interpreter = ctypes.PyDLL(str(LIBRARIES / f"libranksan_python{sys.version_info[0]}.{sys.version_info[1]}.so"))
+interpreter = ctypes.PyDLL(str(_FOLDER / f"libranksan_python{sys.version_info[0]}.{sys.version_info[1]}.so"))
 interpreter.ranksan_python_frames.restype = c_void_p
 
 _Integers = POINTER(c_int64)
