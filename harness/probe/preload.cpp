@@ -1,29 +1,24 @@
 // The library that every process of the job preloads. It links no libtorch, which would cost each
 // shell command a second, and loads the probe only where the right libtorch is already present.
 #include <dlfcn.h>
-#include <link.h>
-#include <sys/stat.h>
 
 #include <climits>
 #include <cstdio>
 #include <cstring>
 
+#include "harness/parts/fit.hpp"
 #include "harness/probe/notes.hpp"
 
 namespace {
 
 void* probe = nullptr;
 
-const char* loaded_libtorch() {
-  const char* path = nullptr;
-  dl_iterate_phdr(
-      [](dl_phdr_info* module, std::size_t, void* result) {
-        if (!std::string_view(module->dlpi_name).ends_with("/libtorch_cpu.so")) return 0;
-        *static_cast<const char**>(result) = module->dlpi_name;
-        return 1;
-      },
-      &path);
-  return path;
+// The folder of the probe for the job's PyTorch. Unless it is named, this library's own.
+std::string_view probe_folder() {
+  if (const char* named = std::getenv("RANKSAN_PROBE_FOLDER")) return named;
+  Dl_info self{};
+  dladdr(&probe, &self);
+  return {self.dli_fname, std::strrchr(self.dli_fname, '/')};
 }
 
 }  // namespace
@@ -31,21 +26,19 @@ const char* loaded_libtorch() {
 /// Returns the probe's handle, or null. `python_library` is null in a C++ program.
 extern "C" [[gnu::visibility("default")]] void* ranksan_load_probe(const char* python_library) {
   const char* folder = std::getenv("RANKSAN_TRACE");
-  const char* libtorch = loaded_libtorch();
+  const char* libtorch = ranksan::parts::loaded_libtorch();
   if (probe != nullptr || folder == nullptr || libtorch == nullptr) return probe;
 
-  // libtorch has no stable ABI: in any other build of it the probe could crash the job.
-  if (struct stat status{}; stat(libtorch, &status) != 0 || status.st_size != RANKSAN_LIBTORCH_SIZE) {
-    ranksan::probe::note_gap("RankSan was built for PyTorch " RANKSAN_TORCH_VERSION
-                             " (rebuild it with PYTHON=<the job's python> ci/setup), but the job loads another",
-                             libtorch);
+  const std::string_view parts = probe_folder();
+  if (!ranksan::parts::fits(parts, libtorch)) {
+    ranksan::probe::note_gap(
+        "a process was not watched, since it links another PyTorch than was foreseen (set RANKSAN_PYTHON to a Python "
+        "that has it)",
+        libtorch);
     return nullptr;
   }
-  Dl_info self{};
-  dladdr(&probe, &self);
   char path[PATH_MAX];
-  const auto folder_length = static_cast<int>(std::strrchr(self.dli_fname, '/') - self.dli_fname);
-  std::snprintf(path, sizeof path, "%.*s/libranksan_probe.so", folder_length, self.dli_fname);
+  std::snprintf(path, sizeof path, "%.*s/libranksan_probe.so", static_cast<int>(parts.size()), parts.data());
   probe = dlopen(path, RTLD_NOW | RTLD_LOCAL);
   if (probe == nullptr) {
     ranksan::probe::note_gap("the probe did not load", dlerror());

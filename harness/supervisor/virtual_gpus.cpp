@@ -1,10 +1,8 @@
 #include "harness/supervisor/environment.hpp"
-#include "harness/supervisor/installation.hpp"
 
 namespace ranksan::supervisor {
 
 void use_virtual_gpus(Environment& environment, int count, std::uint64_t memory, const std::filesystem::path& notes) {
-  environment.preload(library_folder() / "vgpu/libcuda.so.1");
   environment.set("RANKSAN_VIRTUAL_GPUS", std::to_string(count));
   environment.set("RANKSAN_VGPU_NOTES", notes);
   if (memory != 0) environment.set("RANKSAN_GPU_MEMORY", std::to_string(memory));
