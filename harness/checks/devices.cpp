@@ -1,5 +1,9 @@
 #include "harness/checks/devices.hpp"
 
+#include <fmt/format.h>
+
+#include <algorithm>
+
 namespace ranksan::checks {
 
 std::string uuid_of(const Process& process, int device) {
@@ -37,6 +41,24 @@ std::vector<StrayContext> stray_contexts(const Scene& scene) {
     }
   }
   return strays;
+}
+
+void explain_device_coverage(const trace::Job& job, const trace::World& world, std::vector<Coverage>& coverage) {
+  std::vector<int> untraced;
+  for (int rank = 0; rank < world.size(); ++rank) {
+    const Process* process = world.ranks[rank];
+    if (process != nullptr && !process->gpus.empty() && !process->cupti_lost.empty()) untraced.push_back(rank);
+  }
+  for (Coverage& check : coverage) {
+    if (check.kind != Kind::kDuplicateDevice && check.kind != Kind::kStrayContext) continue;
+    if (job.launch.share_gpu) {
+      check = {check.kind, false, "not run, since --share-gpu puts every rank on one GPU"};
+    } else if (check.kind == Kind::kStrayContext && !untraced.empty()) {
+      check = {check.kind, false,
+               fmt::format("it needs CUPTI, but on {} {}", describe_ranks(untraced),
+                           world.ranks[untraced.front()]->cupti_lost)};
+    }
+  }
 }
 
 DeviceMap draw_devices(const Scene& scene, const std::set<std::string>& shared) {

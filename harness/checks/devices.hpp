@@ -21,6 +21,9 @@ struct StrayContext {
 };
 std::vector<StrayContext> stray_contexts(const Scene& scene);
 
+/// Says why the two device checks did not run, where the cause is a shared GPU or the loss of CUPTI.
+void explain_device_coverage(const trace::Job& job, const trace::World& world, std::vector<Coverage>& coverage);
+
 /// Each rank's GPUs. Those in `shared` are marked as such.
 DeviceMap draw_devices(const Scene& scene, const std::set<std::string>& shared);
 

@@ -46,6 +46,7 @@ void measure_collectives(const Scene& scene, Measures& measures) {
 }
 
 void measure_devices(const Scene& scene, Measures& measures) {
+  if (scene.job().launch.share_gpu) return;
   std::map<std::string, int> ranks_on;
   for (const int rank : scene.ranks()) {
     for (const std::string& uuid : working_gpus(scene[rank]))
@@ -63,13 +64,17 @@ void measure_streams(const Process& process, Measures& measures) {
   if (!process.cupti) return;
   std::set<std::uint64_t> expected;
   for (const trace::GradientStream& streams : process.gradient_streams) expected.insert(streams.forward_stream);
+  // Real NCCL makes the stream that it is called on wait for one of its own, and DDP's constructor calls it on the
+  // side stream. So only a collective in backward tells which streams are NCCL's.
+  constexpr int kReducing = trace::kInCollective | trace::kInBackward;
   for (const trace::StreamWait& wait : process.stream_waits) {
-    if ((wait.flags & trace::kInCollective) != 0) expected.insert(wait.waiter);
+    if ((wait.flags & kReducing) == kReducing) expected.insert(wait.waiter);
   }
   std::int64_t &all = measures["backward_stream_waits"], &side = measures["backward_side_stream_waits"];
   for (const trace::StreamWait& wait : process.stream_waits) {
     if ((wait.flags & trace::kInBackward) == 0) continue;
     ++all;
+    if ((wait.flags & trace::kInCollective) != 0) continue;
     side += expected.contains(wait.waiter) && expected.contains(wait.awaited) ? 0 : 1;
   }
 }

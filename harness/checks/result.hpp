@@ -16,7 +16,8 @@ struct Hardware {
   enum class Gpus { kNone, kVirtual, kReal };
   Gpus gpus = Gpus::kNone;
   int count = 0;
-  std::string model;  ///< Of real GPUs.
+  std::string model;    ///< Of real GPUs.
+  bool shared = false;  ///< By --share-gpu.
 };
 
 /// One watched job.

@@ -4,6 +4,7 @@
 
 #include <set>
 
+#include "harness/checks/devices.hpp"
 #include "harness/checks/measures.hpp"
 #include "harness/checks/scene.hpp"
 
@@ -46,10 +47,12 @@ void weigh_evidence(const trace::Job& job, RunResult& result) {
                                             : "no process of the job used a c10d process group");
   }
   result.coverage = coverage(result.measures, trained_alone ? 1 : worlds.empty() ? 0 : worlds.back().size());
+  if (!worlds.empty()) explain_device_coverage(job, worlds.back(), result.coverage);
 }
 
 Hardware hardware_of(const trace::Job& job) {
-  if (job.launch.virtual_gpus > 0) return {Hardware::Gpus::kVirtual, job.launch.virtual_gpus};
+  const bool shared = job.launch.share_gpu;
+  if (job.launch.virtual_gpus > 0) return {Hardware::Gpus::kVirtual, shared ? 1 : job.launch.virtual_gpus, "", shared};
   Hardware hardware;
   std::set<std::string> uuids;
   for (const Process& process : job.processes) {
@@ -58,7 +61,7 @@ Hardware hardware_of(const trace::Job& job) {
       // Without the supervisor's trace, the name is all that tells.
       const bool is_virtual = gpu.name.find("virtual") != std::string::npos;
       hardware = {is_virtual ? Hardware::Gpus::kVirtual : Hardware::Gpus::kReal, static_cast<int>(uuids.size()),
-                  gpu.name};
+                  gpu.name, shared};
     }
   }
   return hardware;

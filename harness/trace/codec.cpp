@@ -38,6 +38,7 @@ STORED(PassTrained, pass, progress)
 STORED(Unsupported, what)
 STORED(KernelName, id, name)
 STORED(GpuMemory, pid, time, uuid, bytes)
+STORED(CuptiLost, reason)
 STORED(Notice, text)
 STORED(End, how, time, status)
 #undef STORED

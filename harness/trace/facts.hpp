@@ -92,6 +92,11 @@ struct Gpu {
 /// CUPTI is delivering callbacks, so a context or wait that is not in the trace did not happen.
 struct CuptiAttached {};
 
+/// CUPTI delivers no callbacks, or no more.
+struct CuptiLost {
+  std::string reason;
+};
+
 struct Context {
   int device = 0;
   SiteId site = 0;
@@ -290,6 +295,7 @@ struct End {
 /// The position of each alternative is stored in traces: append only.
 using Fact = std::variant<Start, Site, Join, Group, GroupDestroyed, Gpu, CuptiAttached, Context, Stream, Model, Origin,
                           Pass, PassOrder, PassExhausted, Samples, Digest, GradientStream, Exit, Finish, Gap, Launch,
-                          ResolvedSite, Gone, Inspection, Notice, End, PassTrained, Unsupported, KernelName, GpuMemory>;
+                          ResolvedSite, Gone, Inspection, Notice, End, PassTrained, Unsupported, KernelName, GpuMemory,
+                          CuptiLost>;
 
 }  // namespace ranksan::trace

@@ -30,6 +30,10 @@ struct ProcessFiler {
   void operator()(GroupDestroyed& fact) { process.destroyed_groups.push_back(fact); }
   void operator()(Gpu& fact) { process.gpus[fact.device] = fact; }
   void operator()(CuptiAttached&) { process.cupti = true; }
+  void operator()(CuptiLost& fact) {
+    process.cupti = false;
+    process.cupti_lost = std::move(fact.reason);
+  }
   void operator()(Context& fact) { process.contexts.push_back(fact); }
   void operator()(Stream& fact) { process.streams.push_back(fact); }
   void operator()(Model& fact) { process.models[fact.id] = fact; }

@@ -72,6 +72,7 @@ struct Process {
   std::vector<GroupDestroyed> destroyed_groups;
   std::map<int, Gpu> gpus;
   bool cupti = false;
+  std::string cupti_lost;  ///< Why `cupti` is false, if that is known.
   std::vector<Context> contexts;
   std::vector<Stream> streams;
   std::map<std::uint32_t, Model> models;
