@@ -9,18 +9,6 @@ namespace {
 using Over = Disagreement::Over;
 using trace::Signature;
 
-// A flat buffer may stand in for a shaped one, but two real shapes that differ scramble the data.
-std::uint64_t real_shape(const Signature& signature) {
-  std::uint64_t hash = 0;
-  int dimensions = 0;
-  for (std::size_t i = 0; i < std::min<std::size_t>(signature.dimensions, signature.shape.size()); ++i) {
-    if (signature.shape[i] == 1) continue;
-    hash = trace::hash_of(hash, signature.shape[i]);
-    ++dimensions;
-  }
-  return dimensions < 2 ? 0 : hash;
-}
-
 bool shapes_clash(const Signature& a, const Signature& b) {
   return a.shape != b.shape && real_shape(a) != 0 && real_shape(b) != 0 && real_shape(a) != real_shape(b);
 }

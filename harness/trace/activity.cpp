@@ -44,6 +44,15 @@ std::uint64_t agreement_key(const Signature& signature) {
                  signature.layout, backend_matters && signature.nccl);
 }
 
+std::uint64_t real_shape(const Signature& signature) {
+  std::array<std::uint32_t, 4> sizes{};
+  std::size_t dimensions = 0;
+  for (std::size_t i = 0; i < std::min<std::size_t>(signature.dimensions, signature.shape.size()); ++i) {
+    if (signature.shape[i] != 1) sizes[dimensions++] = signature.shape[i];
+  }
+  return dimensions < 2 ? 0 : hash_bytes(sizes.data(), sizeof sizes, dimensions);
+}
+
 std::string_view name(Op op) {
   static constexpr std::array kNames = {"group creation", "barrier",    "all_reduce", "broadcast",
                                         "reduce",         "all_gather", "gather",     "scatter",

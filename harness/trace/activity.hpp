@@ -56,6 +56,9 @@ struct Signature {
 
 /// A hash of the parts of a signature that must be equal on every rank.
 std::uint64_t agreement_key(const Signature& signature);
+/// A hash of the sizes above one, or zero for fewer than two of them. A flat buffer may stand in for a shaped one,
+/// but two real shapes that differ scramble the data.
+std::uint64_t real_shape(const Signature& signature);
 std::string_view name(Op op);
 /// As in "all_reduce float32[161] SUM".
 std::string describe(const Signature& signature);
@@ -115,7 +118,7 @@ struct Activity {
   std::uint64_t history = 0;
   Progress progress;
   Signature signature;
-  std::uint64_t reserved = 0;
+  std::uint64_t number = 0;  ///< In a mirror: its place among the process's records, from 1. Otherwise zero.
 };
 
 static_assert(sizeof(Signature) == 56 && sizeof(Activity) == 128);

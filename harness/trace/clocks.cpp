@@ -40,8 +40,9 @@ void shift(Node& node, Nanos by) {
 }
 
 void shift(Process& process, Nanos by) {
-  move_by(by, process.start.time, process.last_active);
+  move_by(by, process.start.time, process.last_active, process.whole_since);
   for (auto& [id, group] : process.groups) move_by(by, group.time);
+  for (GroupSeries& series : process.other_groups) move_by(by, series.time);
   for (GroupDestroyed& destroyed : process.destroyed_groups) move_by(by, destroyed.time);
   for (Context& context : process.contexts) move_by(by, context.time);
   for (Exit& exit : process.exits) move_by(by, exit.time);

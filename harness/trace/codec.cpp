@@ -5,6 +5,15 @@
 
 namespace ranksan::trace {
 
+template <typename Item>
+void to_json(nlohmann::json& json, const SharedList<Item>& list) {
+  json = list.items();
+}
+template <typename Item>
+void from_json(const nlohmann::json& json, SharedList<Item>& list) {
+  list = json.get<std::vector<Item>>();
+}
+
 // A field that an older trace lacks keeps its default.
 #define STORED NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT
 STORED(Progress, forwards, backwards, pass, batches)
@@ -14,6 +23,7 @@ STORED(Start, time, pid, parent, host, torch_version, python_library, rank, worl
 STORED(Site, id, frames)
 STORED(Join, rank, world_size, rendezvous)
 STORED(Group, id, name, generation, ranks, size, backend, device, site, time)
+STORED(GroupSeries, id, name, generation, ranks, size, backend, device, site, time, count, name_step, rank_step)
 STORED(GroupDestroyed, id, site, time, progress)
 STORED(Gpu, device, uuid, name)
 STORED(Context, device, site, time)

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "harness/trace/activity.hpp"
+#include "harness/trace/shared_list.hpp"
 
 namespace ranksan::trace {
 
@@ -67,13 +68,20 @@ struct Join {
 struct Group {
   std::uint32_t id = 0;  ///< Local to the process.
   std::string name;
-  int generation = 0;      ///< How many earlier groups had this name.
-  std::vector<int> ranks;  ///< Empty if the group was made behind the probe's back.
+  int generation = 0;  ///< How many earlier groups had this name.
+  RankList ranks;      ///< Empty if the group was made behind the probe's back.
   int size = 0;
   std::string backend;
   int device = -1;
   SiteId site = 0;
   Nanos time = 0;
+};
+
+/// Groups that the process is not in, like this first one but for their numbers and their members.
+struct GroupSeries : Group {
+  int count = 1;
+  int name_step = 0;  ///< How much higher each one's number is than the last one's.
+  int rank_step = 0;  ///< Likewise for each of its members.
 };
 
 struct GroupDestroyed {
@@ -113,8 +121,8 @@ struct Stream {
 struct Model {
   std::uint32_t id = 0;
   std::string wrapper;
-  std::vector<int> peers;
-  std::vector<std::string> parameters;  ///< Those that every peer holds whole.
+  RankList peers;
+  SharedList<std::string> parameters;  ///< Those that every peer holds whole.
   std::vector<int> devices;
   SiteId site = 0;
 };
@@ -180,7 +188,7 @@ struct Digest {
   bool local_steps = false;       ///< The optimizer has stepped on gradients that no-sync kept local.
   bool closing = false;           ///< Taken as the model or its group went away.
   SiteId site = 0;
-  std::vector<std::uint64_t> parameters;
+  SharedList<std::uint64_t> parameters;
 };
 
 /// The stream of a forward, and the one on which a parameter's gradient will accumulate.
@@ -296,6 +304,6 @@ struct End {
 using Fact = std::variant<Start, Site, Join, Group, GroupDestroyed, Gpu, CuptiAttached, Context, Stream, Model, Origin,
                           Pass, PassOrder, PassExhausted, Samples, Digest, GradientStream, Exit, Finish, Gap, Launch,
                           ResolvedSite, Gone, Inspection, Notice, End, PassTrained, Unsupported, KernelName, GpuMemory,
-                          CuptiLost>;
+                          CuptiLost, GroupSeries>;
 
 }  // namespace ranksan::trace

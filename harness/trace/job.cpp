@@ -4,6 +4,8 @@
 #include <set>
 #include <tuple>
 
+#include "harness/trace/group_series.hpp"
+
 namespace ranksan::trace {
 namespace {
 
@@ -27,6 +29,7 @@ struct ProcessFiler {
   void operator()(Start& fact) { process.start = std::move(fact); }
   void operator()(Join& fact) { process.join = std::move(fact); }
   void operator()(Group& fact) { process.groups[fact.id] = fact; }
+  void operator()(GroupSeries& fact) { process.other_groups.push_back(std::move(fact)); }
   void operator()(GroupDestroyed& fact) { process.destroyed_groups.push_back(fact); }
   void operator()(Gpu& fact) { process.gpus[fact.device] = fact; }
   void operator()(CuptiAttached&) { process.cupti = true; }
@@ -141,6 +144,12 @@ const Span* Process::last_span(SpanKind kind, Nanos time) const {
 }
 
 void Job::add(Process* source, Fact fact, std::size_t node) { std::visit(JobFiler{*this, source, node}, fact); }
+
+std::size_t Job::window(const Process& process) const {
+  constexpr std::size_t kLeastWindow = 32;
+  const int ranks = process.join ? std::max(process.join->world_size, 1) : 1;
+  return std::clamp(most_collectives / ranks, kLeastWindow, Process::kWindow);
+}
 
 const Stack& Job::stack(SiteId site) const {
   static const Stack kUnknown;

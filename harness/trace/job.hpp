@@ -3,6 +3,7 @@
 
 #include <deque>
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <unordered_map>
@@ -69,6 +70,7 @@ struct Process {
   Start start;
   std::optional<Join> join;
   std::map<std::uint32_t, Group> groups;
+  std::vector<GroupSeries> other_groups;  ///< In a large world, those that it is not in.
   std::vector<GroupDestroyed> destroyed_groups;
   std::map<int, Gpu> gpus;
   bool cupti = false;
@@ -97,6 +99,8 @@ struct Process {
   std::vector<StreamWait> stream_waits;
   std::deque<Kernel> kernels;
   bool dropped = false;  ///< Some earlier collectives are no longer known.
+  /// In a large world: of the collectives and spans that began before this, only those that a check needs are kept.
+  Nanos whole_since = 0;
   Progress progress;
   Nanos last_active = 0;
 
@@ -121,6 +125,8 @@ struct Node {
   bool vanished = false;  ///< Its supervisor fell silent without an end.
 };
 
+struct SharedReading;
+
 struct Job {
   enum class Origin { kWatched, kDumps, kAttached };
 
@@ -135,10 +141,14 @@ struct Job {
   std::vector<std::string> gaps;
   bool unsupported = false;
   std::optional<End> end;
-  Nanos time = 0;  ///< The moment that these traces describe.
+  Nanos time = 0;                                        ///< The moment that these traces describe.
+  std::size_t most_collectives = 64 * Process::kWindow;  ///< The ranks of a world share this room in memory.
+  std::shared_ptr<SharedReading> reading;                ///< What the readers of its nodes have in common.
 
   /// `source` is the process that recorded the fact, or that it is about. Null for one about the node or the job.
   void add(Process* source, Fact fact, std::size_t node = 0);
+  /// How many of its latest collectives, and as many spans, a process keeps. Below kWindow, its world is large.
+  std::size_t window(const Process& process) const;
   /// Empty for an unknown site.
   const Stack& stack(SiteId site) const;
   /// In the order in which they began. They point into `processes`.

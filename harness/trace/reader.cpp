@@ -206,7 +206,7 @@ void Reader::read_activities(const File& file, Cursor& cursor) {
   std::uint64_t first_whole = std::max(begin, written + 1 - std::min(written + 1, capacity));
   // A mirror writes many at once, before it counts them, so it numbers each.
   for (std::uint64_t index = first_whole; index < end; ++index) {
-    const std::uint64_t number = activities[index - begin].reserved;
+    const std::uint64_t number = activities[index - begin].number;
     if (number != 0 && number != index + 1) first_whole = index + 1;
   }
   Process& process = *cursor.process;
