@@ -33,6 +33,7 @@ std::optional<Connection> unfinished_connection(const SharedGroup& group, int ra
 }  // namespace
 
 std::optional<Finding> check_duplicate_device(const Scene& scene) {
+  if (scene.job().launch.share_gpu) return std::nullopt;
   for (const SharedGroup& group : scene.groups()) {
     std::map<std::string, std::vector<Connection>> by_gpu;
     for (const auto& [rank, created] : group.created) {

@@ -18,7 +18,9 @@ StreamLanes draw_lanes(const Process& process, int rank, const trace::GradientSt
   std::map<std::uint64_t, int> lanes = {{streams.forward_stream, 0}, {streams.accumulate_stream, 1}};
   for (const trace::StreamWait& wait : process.stream_waits) {
     const bool for_collective = (wait.flags & trace::kInCollective) != 0 && (wait.flags & trace::kInBackward) != 0;
-    if (for_collective && lanes.try_emplace(wait.waiter, picture.lanes.size()).second) {
+    // NCCL has further streams of its own, which wait only for the first.
+    const bool follows_training = wait.awaited == streams.forward_stream || wait.awaited == streams.accumulate_stream;
+    if (for_collective && follows_training && lanes.try_emplace(wait.waiter, picture.lanes.size()).second) {
       picture.lanes.push_back({"NCCL's stream", "collectives"});
     }
   }

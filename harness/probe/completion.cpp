@@ -1,13 +1,9 @@
 #include "harness/probe/completion.hpp"
 
-#include <ATen/cuda/CUDAEvent.h>
-#include <c10/cuda/CUDAGraphsC10Utils.h>
-#include <c10/cuda/CUDAGuard.h>
-
-#include <torch/csrc/distributed/c10d/ProcessGroupNCCL.hpp>
+#include <torch/csrc/distributed/c10d/Work.hpp>
 
 #include "harness/probe/call_site.hpp"
-#include "harness/probe/gpus.hpp"
+#include "harness/probe/completion_nccl.hpp"
 #include "harness/probe/groups.hpp"
 #include "harness/probe/recorder.hpp"
 #include "harness/probe/steps.hpp"
@@ -16,7 +12,6 @@ namespace ranksan::probe {
 namespace {
 
 using c10d::Work;
-using WorkNCCL = c10d::ProcessGroupNCCL::WorkNCCL;
 
 /// Shows when the host waits for a Gloo collective. A send or a receive has no other sign of completion.
 class WatchedWork final : public Work {
@@ -64,40 +59,6 @@ class WatchedWork final : public Work {
   std::uint64_t collective_;
   bool ends_with_wait_;
 };
-
-// The work's future completes when the collective is queued, and holding the work itself would keep
-// the job's tensors alive. Its end event has neither fault.
-struct EndEvent : WorkNCCL {
-  static std::shared_ptr<at::cuda::CUDAEvent> of(const WorkNCCL& work) { return work.*&EndEvent::ncclEndEvent_; }
-};
-
-std::shared_ptr<at::cuda::CUDAEvent> end_event(const trace::Activity& collective, const Work* work) {
-  std::shared_ptr<at::cuda::CUDAEvent> event;
-  if (const auto* nccl = dynamic_cast<const WorkNCCL*>(work)) {
-    event = EndEvent::of(*nccl);
-    if (!event || !event->isCreated()) return nullptr;
-  } else if (collective.signature.op == trace::Op::kBarrier) {
-    return nullptr;  // A blocking barrier has synchronized its stream.
-  }
-  const c10::cuda::CUDAGuard device(event ? event->device_index() : collective.device);
-  if (c10::cuda::currentStreamCaptureStatusMayInitCtx() != c10::cuda::CaptureStatus::None) return nullptr;
-  if (!event) {
-    // A blocking collective returns no work, and runs on the current stream.
-    event = std::make_shared<at::cuda::CUDAEvent>();
-    event->record();
-  }
-  return event;
-}
-
-void watch_nccl(const trace::Activity& collective, const Work* work) {
-  trace::Activity returned{.type = trace::ActivityType::kReturned, .id = collective.id};
-  record(returned);
-  const OwnCudaCalls own;
-  const auto event = end_event(collective, work);
-  if (!event) return end_collective(collective.id, false);
-  when_reached(event->device_index(), event->event(),
-               [event, id = collective.id](bool failed) { end_collective(id, failed); });
-}
 
 bool watch_future(Work& work, std::uint64_t collective) {
   c10::intrusive_ptr<c10::ivalue::Future> future;

@@ -3,6 +3,7 @@
 #include <cupti.h>
 
 #include <atomic>
+#include <cstdlib>
 #include <mutex>
 #include <unordered_map>
 #include <unordered_set>
@@ -10,6 +11,7 @@
 
 #include "harness/probe/call_site.hpp"
 #include "harness/probe/gpus.hpp"
+#include "harness/probe/kernel_tracer.hpp"
 #include "harness/probe/recorder.hpp"
 #include "harness/probe/steps.hpp"
 #include "harness/trace/hash.hpp"
@@ -23,33 +25,62 @@ constexpr std::size_t kMostKinds = 1024;
 constexpr std::size_t kMostEvents = 65536;
 
 constexpr std::array kRuntimeCalls = {
-    CUPTI_RUNTIME_TRACE_CBID_cudaEventRecord_v3020,      CUPTI_RUNTIME_TRACE_CBID_cudaEventRecordWithFlags_v11010,
-    CUPTI_RUNTIME_TRACE_CBID_cudaStreamWaitEvent_v3020,  CUPTI_RUNTIME_TRACE_CBID_cudaStreamSynchronize_v3020,
+    CUPTI_RUNTIME_TRACE_CBID_cudaEventRecord_v3020, CUPTI_RUNTIME_TRACE_CBID_cudaEventRecordWithFlags_v11010,
+    CUPTI_RUNTIME_TRACE_CBID_cudaStreamWaitEvent_v3020, CUPTI_RUNTIME_TRACE_CBID_cudaStreamSynchronize_v3020,
     CUPTI_RUNTIME_TRACE_CBID_cudaEventSynchronize_v3020, CUPTI_RUNTIME_TRACE_CBID_cudaDeviceSynchronize_v3020,
-    CUPTI_RUNTIME_TRACE_CBID_cudaMemcpy_v3020,           CUPTI_RUNTIME_TRACE_CBID_cudaMemcpyAsync_v3020};
+    CUPTI_RUNTIME_TRACE_CBID_cudaMemcpy_v3020, CUPTI_RUNTIME_TRACE_CBID_cudaMemcpyAsync_v3020,
+    // These wait for the GPU too.
+    CUPTI_RUNTIME_TRACE_CBID_cudaFree_v3020, CUPTI_RUNTIME_TRACE_CBID_cudaFreeHost_v3020,
+    CUPTI_RUNTIME_TRACE_CBID_cudaHostUnregister_v4000};
 
 struct State {
   std::mutex mutex;
   std::unordered_map<cudaEvent_t, cudaStream_t> recorded_on;
   std::unordered_map<std::uint64_t, int> waits;
+  std::unordered_map<CUcontext, int> devices;
   std::unordered_set<std::uint64_t> stream_sites;
 };
 
 std::atomic<CUpti_SubscriberHandle> subscriber = nullptr;
+std::atomic<CUptiResult> subscription = CUPTI_SUCCESS;
 
-void on_resource(CUpti_CallbackId callback, const CUpti_ResourceData& resource) {
+bool kernels_wanted() { return std::getenv("RANKSAN_TRACE_KERNELS") != nullptr; }
+
+std::string describe(CUptiResult status) {
+  const char* text = nullptr;
+  cuptiGetResultString(status, &text);
+  return text != nullptr ? text : "error " + std::to_string(status);
+}
+
+void record_loss(const std::string& reason, bool tell) {
+  record(trace::CuptiLost{reason});
+  if (!tell) return;
+  record(trace::Notice{reason + ", so contexts, stream waits" + (kernels_wanted() ? ", kernels" : "") +
+                       " and GPU syncs are not traced from there on"});
+}
+
+void on_context(CUcontext context) {
   std::uint32_t ordinal = 0;
-  if (cuptiGetDeviceId(resource.context, &ordinal) != CUPTI_SUCCESS) return;
-  const auto device = static_cast<int>(ordinal);
-  const trace::SiteId site = current_site();
-  if (callback == CUPTI_CBID_RESOURCE_CONTEXT_CREATED) {
-    record(trace::Context{device, site, trace::now()});
-    record_gpu_soon(device);
-    return;
+  if (const CUptiResult status = cuptiGetDeviceId(context, &ordinal); status != CUPTI_SUCCESS) {
+    return record(trace::CuptiLost{"CUPTI did not name a context's GPU (" + describe(status) + ")"});
   }
+  const auto device = static_cast<int>(ordinal);
+  record(trace::Context{device, current_site(), trace::now()});
+  record_gpu_soon(device);
   auto& state = immortal<State>();
   const std::lock_guard lock(state.mutex);
-  if (state.stream_sites.insert(trace::hash_of(device, site)).second) record(trace::Stream{device, site});
+  state.devices[context] = device;
+}
+
+void on_stream(CUcontext context) {
+  const trace::SiteId site = current_site();
+  auto& state = immortal<State>();
+  const std::lock_guard lock(state.mutex);
+  // The driver makes streams of its own while it builds a context.
+  const auto device = state.devices.find(context);
+  if (device == state.devices.end()) return;
+  if (state.stream_sites.insert(trace::hash_of(device->second, site)).second)
+    record(trace::Stream{device->second, site});
 }
 
 void on_event_record(cudaEvent_t event, cudaStream_t stream) {
@@ -85,7 +116,10 @@ const Parameters& parameters(const CUpti_CallbackData& call) {
 void on_sync(const CUpti_CallbackData& call) {
   thread_local SpanId span = 0;
   end_span(std::exchange(span, 0));
-  if (call.callbackSite == CUPTI_API_ENTER) span = begin_span(trace::SpanKind::kSync, current_site());
+  if (call.callbackSite != CUPTI_API_ENTER) return;
+  // CUPTI also reports NCCL's helper threads, which run none of the job's code and hold up no rank.
+  const trace::SiteId site = current_site();
+  if (site != 0 || !on_side_thread()) span = begin_span(trace::SpanKind::kSync, site);
 }
 
 void on_runtime_call(CUpti_CallbackId callback, const CUpti_CallbackData& call) {
@@ -104,8 +138,8 @@ void on_runtime_call(CUpti_CallbackId callback, const CUpti_CallbackData& call) 
       }
       break;
     case CUPTI_RUNTIME_TRACE_CBID_cudaMemcpyAsync_v3020:
-      // A copy to pageable memory blocks in spite of its name.
-      if (parameters<cudaMemcpyAsync_v3020_params>(call).kind == cudaMemcpyDeviceToHost) on_sync(call);
+      // A copy to or from pageable memory may block in spite of its name.
+      if (parameters<cudaMemcpyAsync_v3020_params>(call).kind != cudaMemcpyDeviceToDevice) on_sync(call);
       break;
     default:
       on_sync(call);
@@ -115,33 +149,61 @@ void on_runtime_call(CUpti_CallbackId callback, const CUpti_CallbackData& call) 
 void CUPTIAPI on_callback(void*, CUpti_CallbackDomain domain, CUpti_CallbackId callback, const void* data) {
   guarded([&] {
     if (domain == CUPTI_CB_DOMAIN_RESOURCE) {
-      on_resource(callback, *static_cast<const CUpti_ResourceData*>(data));
+      CUcontext context = static_cast<const CUpti_ResourceData*>(data)->context;
+      if (callback == CUPTI_CBID_RESOURCE_CONTEXT_CREATED) on_context(context);
+      if (callback == CUPTI_CBID_RESOURCE_STREAM_CREATED) on_stream(context);
     } else if (domain == CUPTI_CB_DOMAIN_RUNTIME_API && !OwnCudaCalls::active()) {
       on_runtime_call(callback, *static_cast<const CUpti_CallbackData*>(data));
     }
   });
 }
 
+CUptiResult enable_callbacks(CUpti_SubscriberHandle handle) {
+  CUptiResult status = CUPTI_SUCCESS;
+  const auto enable = [&](CUpti_CallbackDomain domain, CUpti_CallbackId callback) {
+    if (status == CUPTI_SUCCESS) status = cuptiEnableCallback(1, handle, domain, callback);
+  };
+  enable(CUPTI_CB_DOMAIN_RESOURCE, CUPTI_CBID_RESOURCE_CONTEXT_CREATED);
+  enable(CUPTI_CB_DOMAIN_RESOURCE, CUPTI_CBID_RESOURCE_STREAM_CREATED);
+  for (const auto callback : kRuntimeCalls) enable(CUPTI_CB_DOMAIN_RUNTIME_API, callback);
+  return status;
+}
+
 }  // namespace
 
 void subscribe_to_cupti() {
+  const OwnCudaCalls own;
   CUpti_SubscriberHandle handle = nullptr;
-  if (subscriber != nullptr || cuptiSubscribe(&handle, on_callback, nullptr) != CUPTI_SUCCESS) return;
-  subscriber = handle;
-  for (const auto callback : {CUPTI_CBID_RESOURCE_CONTEXT_CREATED, CUPTI_CBID_RESOURCE_STREAM_CREATED}) {
-    cuptiEnableCallback(1, handle, CUPTI_CB_DOMAIN_RESOURCE, callback);
+  if (subscriber != nullptr) return;
+  CUptiResult status = cuptiSubscribe(&handle, on_callback, nullptr);
+  if (status == CUPTI_SUCCESS) {
+    status = enable_callbacks(handle);
+    if (status != CUPTI_SUCCESS) cuptiUnsubscribe(handle);
   }
-  for (const auto callback : kRuntimeCalls) cuptiEnableCallback(1, handle, CUPTI_CB_DOMAIN_RUNTIME_API, callback);
+  subscription = status;
+  if (status == CUPTI_SUCCESS) subscriber = handle;
+}
+
+void announce_cupti() {
+  if (subscriber != nullptr) {
+    record(trace::CuptiAttached{});
+    if (kernels_wanted()) start_tracing_kernels();
+  } else if (subscription == CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED) {
+    record_loss("another tool, such as Nsight, has CUPTI", true);
+  } else if (subscription != CUPTI_SUCCESS) {
+    // So it is on every machine without a GPU, where nobody need hear of it.
+    record_loss("CUPTI did not start (" + describe(subscription) + ")", kernels_wanted());
+  }
 }
 
 bool cupti_subscribed() { return subscriber != nullptr; }
 
 void release_cupti() {
-  CUpti_SubscriberHandle handle = subscriber.exchange(nullptr);
+  CUpti_SubscriberHandle handle = OwnCudaCalls::active() ? nullptr : subscriber.exchange(nullptr);
   if (handle == nullptr) return;
+  stop_tracing_kernels();
   cuptiUnsubscribe(handle);
-  guarded(
-      [] { record(trace::Notice{"the job took CUPTI for itself: later contexts and stream waits were not traced"}); });
+  guarded([] { record_loss("the job took CUPTI for a profiler of its own", true); });
 }
 
 }  // namespace ranksan::probe

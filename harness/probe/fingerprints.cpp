@@ -1,13 +1,11 @@
 #include "harness/probe/fingerprints.hpp"
 
-#include <ATen/cuda/CUDAEvent.h>
 #include <ATen/ops/cat.h>
-#include <ATen/ops/empty.h>
-#include <c10/cuda/CUDAGraphsC10Utils.h>
-#include <c10/cuda/CUDAGuard.h>
 
+#include <algorithm>
 #include <cstring>
 
+#include "harness/probe/fingerprints_cuda.hpp"
 #include "harness/probe/gpus.hpp"
 #include "harness/trace/hash.hpp"
 
@@ -52,6 +50,12 @@ bool is_readable(const at::Tensor& tensor) {
          tensor.storage().data() != nullptr;
 }
 
+// The probe's operators would become part of the job's graph.
+bool any_being_captured(const std::vector<at::Tensor>& tensors) {
+  const auto on_gpu = std::ranges::find_if(tensors, [](const at::Tensor& it) { return it.defined() && it.is_cuda(); });
+  return on_gpu != tensors.end() && is_being_captured(on_gpu->device());
+}
+
 // A sum, so that the result does not depend on which of a batch's tensors were on a GPU.
 void add_row(Fingerprints& results, std::size_t index, std::size_t salt, const std::byte* row, std::size_t size) {
   results[index] += trace::hash_bytes(row, size, salt);
@@ -81,22 +85,13 @@ void read(std::vector<Patch> patches, std::size_t count, std::function<void(Fing
   }
   if (on_gpu.empty()) return then(std::move(results));
 
-  const c10::cuda::CUDAGuard device(patches[on_gpu[0]].tensor.device());
-  if (c10::cuda::currentStreamCaptureStatusMayInitCtx() != c10::cuda::CaptureStatus::None) return;
   std::vector<at::Tensor> pieces;
   for (const std::size_t i : on_gpu) {
     const at::Tensor sample = patches[i].tensor.as_strided(patches[i].sizes, patches[i].strides).contiguous();
     pieces.push_back(sample.as_strided({sample.numel()}, {1}).view(at::kByte));
   }
   for (Patch& patch : patches) patch.tensor.reset();
-  const at::Tensor packed = at::cat(pieces);
-  at::Tensor host = at::empty(packed.sizes(), at::TensorOptions(at::kByte).pinned_memory(true));
-  host.copy_(packed, /*non_blocking=*/true);
-  const auto copied = std::make_shared<at::cuda::CUDAEvent>();
-  copied->record();
-  when_reached(copied->device_index(), copied->event(), [=, keep_alive = copied](bool failed) mutable {
-    if (failed) return;
-    const auto* bytes = static_cast<const std::byte*>(host.const_data_ptr());
+  read_from_gpu(at::cat(pieces), [=](const std::byte* bytes) mutable {
     for (const std::size_t i : on_gpu) {
       for (std::int64_t row = 0; row < patches[i].sizes[0]; ++row, bytes += patches[i].row_bytes()) {
         add_row(results, patches[i].first_result + row, i, bytes, patches[i].row_bytes());
@@ -110,6 +105,7 @@ void read(std::vector<Patch> patches, std::size_t count, std::function<void(Fing
 
 std::int64_t fingerprint_rows(const std::vector<at::Tensor>& batch, std::function<void(Fingerprints)> then) {
   const PlainDispatch plain;
+  if (any_being_captured(batch)) return 0;
   std::vector<Patch> patches;
   std::int64_t batch_size = 0;
   for (const at::Tensor& tensor : batch) {
@@ -128,6 +124,7 @@ std::int64_t fingerprint_rows(const std::vector<at::Tensor>& batch, std::functio
 
 void fingerprint_tensors(const std::vector<at::Tensor>& tensors, std::function<void(Fingerprints)> then) {
   const PlainDispatch plain;
+  if (any_being_captured(tensors)) return;
   std::vector<Patch> patches;
   for (std::size_t i = 0; i < tensors.size(); ++i) {
     if (is_readable(tensors[i]) && tensors[i].is_non_overlapping_and_dense()) {

@@ -1,19 +1,20 @@
 #include "harness/probe/gpus.hpp"
 
 #include <cuda_runtime_api.h>
-#include <pthread.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
 #include <atomic>
 #include <chrono>
 #include <condition_variable>
-#include <csignal>
 #include <cstdio>
 #include <list>
 #include <mutex>
 #include <thread>
 
+#include "harness/probe/background_thread.hpp"
+#include "harness/probe/kernel_tracer.hpp"
 #include "harness/probe/recorder.hpp"
 
 namespace ranksan::probe {
@@ -47,12 +48,7 @@ class Poller {
 
  private:
   void start() {
-    // The job's signals must go to the job's threads.
-    sigset_t all, previous;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &previous);
-    thread_ = std::thread([this] { run(); });
-    pthread_sigmask(SIG_SETMASK, &previous, nullptr);
+    thread_ = background_thread("ranksan-poller", [this] { run(); });
     owner_ = getpid();
     // Registered after CUDA started, so it runs before CUDA is torn down.
     std::atexit([] { immortal<Poller>().stop(); });
@@ -70,7 +66,6 @@ class Poller {
   }
 
   void run() {
-    pthread_setname_np(pthread_self(), "ranksan-poller");
     const OwnCudaCalls own;
     auto pause = 1ms;
     int idle_rounds = 0;
@@ -144,6 +139,9 @@ void when_reached(int device, cudaEvent_t event, std::function<void(bool)> then)
   immortal<Poller>().add({device, event, std::move(then)});
 }
 
-void settle_gpu_events() { immortal<Poller>().settle(); }
+void settle_gpu_events() {
+  immortal<Poller>().settle();
+  flush_kernels();
+}
 
 }  // namespace ranksan::probe

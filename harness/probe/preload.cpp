@@ -7,6 +7,7 @@
 #include <cstring>
 
 #include "harness/parts/fit.hpp"
+#include "harness/probe/next_symbol.hpp"
 #include "harness/probe/notes.hpp"
 
 namespace {
@@ -19,6 +20,15 @@ std::string_view probe_folder() {
   Dl_info self{};
   dladdr(&probe, &self);
   return {self.dli_fname, std::strrchr(self.dli_fname, '/')};
+}
+
+/// CUPTI serves one tool, and torch.profiler loses its GPU events if it is refused. So the probe yields.
+template <typename... Arguments>
+int yield_cupti(const char* function, Arguments... arguments) {
+  constexpr int kNotInitialized = 15;
+  if (probe != nullptr) reinterpret_cast<void (*)()>(dlsym(probe, "ranksan_release_cupti"))();
+  void* next = ranksan::probe::next_symbol(function, "/libcupti.so");
+  return next != nullptr ? reinterpret_cast<int (*)(Arguments...)>(next)(arguments...) : kNotInitialized;
 }
 
 }  // namespace
@@ -48,17 +58,20 @@ extern "C" [[gnu::visibility("default")]] void* ranksan_load_probe(const char* p
   return probe;
 }
 
-/// CUPTI takes one subscriber, and torch.profiler loses its GPU events if it is refused. So the probe yields.
-extern "C" [[gnu::visibility("default")]] int cuptiSubscribe(void* subscriber, void* callback, void* data) {
-  if (probe != nullptr) reinterpret_cast<void (*)()>(dlsym(probe, "ranksan_release_cupti"))();
-  void* next = dlsym(RTLD_NEXT, "cuptiSubscribe");
-  // Python loads extensions locally, where RTLD_NEXT does not look.
-  if (Dl_info caller{}; next == nullptr && dladdr(__builtin_return_address(0), &caller) != 0) {
-    if (void* library = dlopen(caller.dli_fname, RTLD_LAZY | RTLD_NOLOAD)) next = dlsym(library, "cuptiSubscribe");
-  }
-  constexpr int kNotInitialized = 15;
-  if (next == nullptr) return kNotInitialized;
-  return reinterpret_cast<int (*)(void*, void*, void*)>(next)(subscriber, callback, data);
+#pragma GCC visibility push(default)
+extern "C" {
+
+int cuptiSubscribe(void* subscriber, void* callback, void* data) {
+  return yield_cupti(__func__, subscriber, callback, data);
 }
+
+int cuptiSubscribe_v2(void* subscriber, void* callback, void* data, void* parameters) {
+  return yield_cupti(__func__, subscriber, callback, data, parameters);
+}
+
+int cuptiActivityRegisterCallbacks(void* request, void* complete) { return yield_cupti(__func__, request, complete); }
+
+}  // extern "C"
+#pragma GCC visibility pop
 
 [[gnu::constructor]] static void load_into_linked_program() { ranksan_load_probe(nullptr); }

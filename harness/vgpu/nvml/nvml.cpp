@@ -3,10 +3,14 @@
 // nvml.h does not come with PyTorch; a device handle here is the GPU's number plus one.
 #include <cuda.h>
 
+#include <algorithm>
 #include <cstdint>
 #include <cstdio>
+#include <filesystem>
+#include <utility>
 
 #include "../runtime/machine.hpp"
+#include "listing.hpp"
 
 namespace ranksan::vgpu {
 namespace {
@@ -15,6 +19,16 @@ enum Result { kSuccess = 0, kInvalidArgument = 2, kNotSupported = 3, kNotFound =
 
 using Handle = intptr_t;
 
+struct ProcessInfo {
+  unsigned pid;
+  unsigned long long memory;
+  unsigned gpu_instance = ~0U;
+  unsigned compute_instance = ~0U;
+};
+
+// A virtual context takes no memory, and what a process allocates is not counted.
+constexpr unsigned long long kNominalContextBytes = 256 << 20;
+
 bool is_gpu(Handle handle) { return handle >= 1 && handle <= machine().gpu_count; }
 
 Result give_text(Handle handle, const std::string& text, char* buffer, unsigned size) {
@@ -22,6 +36,22 @@ Result give_text(Handle handle, const std::string& text, char* buffer, unsigned 
   if (text.size() >= size) return kInsufficientSize;
   std::snprintf(buffer, size, "%s", text.c_str());
   return kSuccess;
+}
+
+std::vector<ProcessInfo> processes_on(int gpu) {
+  namespace fs = std::filesystem;
+  std::vector<ProcessInfo> found;
+  std::error_code gone;
+  for (fs::directory_iterator process("/proc", gone), end; process != end; process.increment(gone)) {
+    const pid_t pid = std::atoi(process->path().filename().c_str());
+    if (pid == 0) continue;
+    const std::string wanted = "/memfd:" + listing_name(gpu, pid);
+    for (fs::directory_iterator file(process->path() / "fd", gone); file != end; file.increment(gone)) {
+      if (fs::read_symlink(file->path(), gone).string().starts_with(wanted))
+        found.push_back({static_cast<unsigned>(pid), kNominalContextBytes});
+    }
+  }
+  return found;
 }
 
 }  // namespace
@@ -73,17 +103,32 @@ Result nvmlDeviceGetHandleByPciBusId_v2(const char* address, Handle* handle) {
   return kNotFound;
 }
 
+Result nvmlDeviceGetHandleByUUID(const char* uuid, Handle* handle) {
+  for (int gpu = 0; gpu < machine().gpu_count; ++gpu) {
+    if (gpu_uuid_text(gpu) == uuid) return nvmlDeviceGetHandleByIndex_v2(gpu, handle);
+  }
+  return kNotFound;
+}
+
 Result nvmlDeviceGetName(Handle handle, char* name, unsigned size) { return give_text(handle, kGpuName, name, size); }
 
 Result nvmlDeviceGetUUID(Handle handle, char* uuid, unsigned size) {
   return give_text(handle, gpu_uuid_text(static_cast<int>(handle - 1)), uuid, size);
 }
 
-// PyTorch's out-of-memory message lists these, and breaks on an error. Each process has its virtual
-// GPUs' memory to itself, so there are no others to list.
+// PyTorch's out-of-memory message lists what this first version gives, and breaks on an error. Each process has its
+// virtual GPUs' memory to itself, so there are no others to list.
 Result nvmlDeviceGetComputeRunningProcesses(Handle handle, unsigned* count, void*) {
   *count = 0;
   return is_gpu(handle) ? kSuccess : kInvalidArgument;
+}
+
+Result nvmlDeviceGetComputeRunningProcesses_v3(Handle handle, unsigned* count, ProcessInfo* processes) {
+  if (!is_gpu(handle) || count == nullptr) return kInvalidArgument;
+  const std::vector<ProcessInfo> found = processes_on(static_cast<int>(handle - 1));
+  if (std::exchange(*count, found.size()) < found.size()) return kInsufficientSize;
+  std::ranges::copy(found, processes);
+  return kSuccess;
 }
 
 Result nvmlDeviceGetMemoryInfo() { return kNotSupported; }

@@ -1,10 +1,12 @@
-// CUPTI's callback interface, and an activity interface that has no records to give.
+// CUPTI's callback interface.
 #include "cupti.hpp"
 
 #include <array>
 #include <atomic>
 
+#include "../nvml/listing.hpp"
 #include "device.hpp"
+#include "machine.hpp"
 
 namespace ranksan::vgpu {
 namespace {
@@ -21,6 +23,8 @@ struct Subscriber {
 // A subscriber that leaves is not freed: another thread may be about to call it.
 std::atomic<Subscriber*> subscriber = nullptr;
 std::atomic<uint32_t> last_correlation_id = 0;
+std::atomic<uint32_t> last_context_uid = 0;
+std::array<std::atomic<uint32_t>, kMaxGpus> context_uids;
 thread_local bool in_callback = false;
 
 Subscriber* listener(CUpti_CallbackDomain domain, CUpti_CallbackId id) {
@@ -47,7 +51,15 @@ bool is_domain(CUpti_CallbackDomain domain) {
 
 }  // namespace
 
+uint32_t next_correlation_id() { return ++last_correlation_id; }
+
+uint32_t context_uid(CUcontext context) { return context ? context_uids[Device::of(context).ordinal].load() : 0; }
+
 void announce_resource(CUpti_CallbackIdResource id, CUcontext context, CUstream stream) {
+  if (id == CUPTI_CBID_RESOURCE_CONTEXT_CREATED) {
+    context_uids[Device::of(context).ordinal] = ++last_context_uid;
+    list_own_context(Device::of(context).gpu);
+  }
   CUpti_ResourceData data{};
   data.context = context;
   data.resourceHandle.stream = stream;
@@ -62,9 +74,9 @@ TracedCall::TracedCall(CUpti_CallbackId id, const char* name, const void* parame
   data_.functionParams = parameters;
   data_.functionReturnValue = &result;
   data_.context = current_context();
-  data_.contextUid = data_.context ? Device::of(data_.context).ordinal + 1 : 0;
+  data_.contextUid = context_uid(data_.context);
   data_.correlationData = &correlation_data_;
-  data_.correlationId = ++last_correlation_id;
+  data_.correlationId = next_correlation_id();
   fire(CUPTI_CB_DOMAIN_RUNTIME_API, id_, &data_);
 }
 
@@ -72,6 +84,7 @@ TracedCall::~TracedCall() {
   if (!entered_) return;
   data_.callbackSite = CUPTI_API_EXIT;
   data_.context = current_context();
+  data_.contextUid = context_uid(data_.context);
   fire(CUPTI_CB_DOMAIN_RUNTIME_API, id_, &data_);
 }
 
@@ -90,6 +103,13 @@ CUptiResult cuptiSubscribe(CUpti_SubscriberHandle* handle, CUpti_CallbackFunc ca
   *handle = reinterpret_cast<CUpti_SubscriberHandle>(candidate.release());
   return CUPTI_SUCCESS;
 }
+
+#if CUDA_VERSION >= 13000
+CUptiResult cuptiSubscribe_v2(CUpti_SubscriberHandle* handle, CUpti_CallbackFunc callback, void* user_data,
+                              CUpti_SubscriberParams*) {
+  return cuptiSubscribe(handle, callback, user_data);
+}
+#endif
 
 CUptiResult cuptiUnsubscribe(CUpti_SubscriberHandle handle) {
   if (find_subscriber(handle) == nullptr) return CUPTI_ERROR_INVALID_PARAMETER;
@@ -115,7 +135,7 @@ CUptiResult cuptiEnableDomain(uint32_t enable, CUpti_SubscriberHandle handle, CU
 CUptiResult cuptiGetDeviceId(CUcontext context, uint32_t* device) {
   if (device == nullptr) return CUPTI_ERROR_INVALID_PARAMETER;
   if (context == nullptr) context = current_context();
-  if (context == nullptr) return CUPTI_ERROR_INVALID_CONTEXT;
+  if (context == nullptr) return CUPTI_ERROR_INVALID_DEVICE;
   *device = Device::of(context).ordinal;
   return CUPTI_SUCCESS;
 }
@@ -135,7 +155,13 @@ CUptiResult cuptiGetResultString(CUptiResult result, const char** text) {
   switch (result) {
     NAME(CUPTI_SUCCESS);
     NAME(CUPTI_ERROR_INVALID_PARAMETER);
+    NAME(CUPTI_ERROR_INVALID_DEVICE);
     NAME(CUPTI_ERROR_INVALID_CONTEXT);
+    NAME(CUPTI_ERROR_INVALID_OPERATION);
+    NAME(CUPTI_ERROR_INVALID_KIND);
+    NAME(CUPTI_ERROR_NOT_INITIALIZED);
+    NAME(CUPTI_ERROR_QUEUE_EMPTY);
+    NAME(CUPTI_ERROR_UNKNOWN);
     NAME(CUPTI_ERROR_MAX_LIMIT_REACHED);
     NAME(CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED);
     default:
@@ -143,30 +169,6 @@ CUptiResult cuptiGetResultString(CUptiResult result, const char** text) {
       return CUPTI_ERROR_INVALID_PARAMETER;
   }
 #undef NAME
-}
-
-// torch.profiler calls these. It gets its CPU events and an empty GPU timeline: the time that an
-// operator takes here says nothing about a GPU.
-CUptiResult cuptiActivityEnable(CUpti_ActivityKind) { return CUPTI_SUCCESS; }
-CUptiResult cuptiActivityDisable(CUpti_ActivityKind) { return CUPTI_SUCCESS; }
-CUptiResult cuptiActivityEnableCudaEventDeviceTimestamps(uint8_t) { return CUPTI_SUCCESS; }
-CUptiResult cuptiActivityEnableDriverApi(CUpti_CallbackId, uint8_t) { return CUPTI_SUCCESS; }
-CUptiResult cuptiActivityEnableRuntimeApi(CUpti_CallbackId, uint8_t) { return CUPTI_SUCCESS; }
-CUptiResult cuptiActivityFlushAll(uint32_t) { return CUPTI_SUCCESS; }
-CUptiResult cuptiActivitySetAttribute(CUpti_ActivityAttribute, size_t*, void*) { return CUPTI_SUCCESS; }
-CUptiResult cuptiActivityRegisterTimestampCallback(CUpti_TimestampCallbackFunc) { return CUPTI_SUCCESS; }
-CUptiResult cuptiActivityPushExternalCorrelationId(CUpti_ExternalCorrelationKind, uint64_t) { return CUPTI_SUCCESS; }
-CUptiResult cuptiActivityPopExternalCorrelationId(CUpti_ExternalCorrelationKind, uint64_t*) { return CUPTI_SUCCESS; }
-CUptiResult cuptiActivityGetNextRecord(uint8_t*, size_t, CUpti_Activity**) { return CUPTI_ERROR_MAX_LIMIT_REACHED; }
-CUptiResult cuptiFinalize() { return CUPTI_SUCCESS; }
-
-CUptiResult cuptiActivityRegisterCallbacks(CUpti_BuffersCallbackRequestFunc, CUpti_BuffersCallbackCompleteFunc) {
-  return CUPTI_SUCCESS;
-}
-
-CUptiResult cuptiActivityGetNumDroppedRecords(CUcontext, uint32_t, size_t* dropped) {
-  *dropped = 0;
-  return CUPTI_SUCCESS;
 }
 
 }  // extern "C"

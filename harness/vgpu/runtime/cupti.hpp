@@ -8,6 +8,11 @@
 
 namespace ranksan::vgpu {
 
+uint32_t next_correlation_id();
+// Contexts count from 1, in the order in which they were opened. Zero for none.
+uint32_t context_uid(CUcontext context);
+
+// Tells the subscriber, and of a new context NVML too.
 void announce_resource(CUpti_CallbackIdResource id, CUcontext context, CUstream stream);
 
 // Fires a call's enter callback now, and its exit callback at the end of the scope.
