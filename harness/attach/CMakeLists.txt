@@ -1,0 +1,1 @@
+# `ranksan attach`.

@@ -1,0 +1,22 @@
+// Whether the dumps show a hang. Each is taken at a moment of its own, and those of a healthy job, too, have
+// collectives in flight and ranks that are behind.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "harness/dumps/lineup.hpp"
+
+namespace ranksan::dumps {
+
+struct Outlook {
+  bool hung = false;
+  Nanos waited = 0;  ///< The longest wait that the files' times vouch for.
+  std::vector<std::string> gaps;
+  std::vector<std::string> notices;
+};
+
+/// In a hang, it also marks as waiting what Gloo gave up on, and adds to an inferred group the rank that it waits for.
+Outlook look_for_hang(Lineup& lineup, const Catalogue& catalogue);
+
+}  // namespace ranksan::dumps
