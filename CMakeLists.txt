@@ -29,7 +29,7 @@ if("vgpu" IN_LIST RANKSAN_PARTS AND TORCH_CUDA_MAJOR)
 endif()
 if(RANKSAN_PROGRAM)
   foreach(folder harness/trace harness/vgpu/python harness/checks reports harness/supervisor harness/doctor
-          harness/suite harness/bisect harness/cli)
+          harness/sharing harness/suite harness/bisect harness/cli)
     add_subdirectory(${folder})
   endforeach()
 endif()

@@ -9,7 +9,7 @@ if(SKBUILD)
 endif()
 
 install(TARGETS ranksan DESTINATION "${programs}" COMPONENT program)
-install(TARGETS ranksan_preload DESTINATION "${prefix}/lib/ranksan" COMPONENT program)
+install(TARGETS ranksan_preload ranksan_sharing DESTINATION "${prefix}/lib/ranksan" COMPONENT program)
 install(DIRECTORY "${RANKSAN_LIB_DIR}/python" DESTINATION "${prefix}/lib/ranksan" COMPONENT program
         PATTERN __pycache__ EXCLUDE)
 install(DIRECTORY "${RANKSAN_SHARE_DIR}/source" DESTINATION "${prefix}/share/ranksan" COMPONENT program)

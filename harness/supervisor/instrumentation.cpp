@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "harness/supervisor/installation.hpp"
+#include "harness/supervisor/shared_gpu.hpp"
 
 namespace ranksan::supervisor {
 
@@ -29,6 +30,8 @@ Command instrumented(Command command, const std::filesystem::path& traces, const
   command = with_parts(std::move(command), options);
   Environment& environment = command.environment;
   if (options.virtual_gpus > 0) use_virtual_gpus(environment, options.virtual_gpus, options.gpu_memory, notes);
+  if (options.share_gpu) use_shared_gpu(environment, options.virtual_gpus > 0);
+  if (options.trace_kernels) environment.set("RANKSAN_TRACE_KERNELS", "1");
   environment.preload(library_folder() / "libranksan_preload.so");
   environment.prepend("PYTHONPATH", library_folder() / "python");
   environment.set("RANKSAN_TRACE", traces);

@@ -41,6 +41,10 @@ def _attach(torch: ModuleType) -> None:
         import ranksan_vgpu
 
         ranksan_vgpu.attach()
+    if os.environ.get("RANKSAN_SHARED_GPU"):
+        import ranksan_sharing
+
+        ranksan_sharing.attach()
 
 
 def _run_hidden_sitecustomize() -> None:
