@@ -7,6 +7,7 @@
 #include <random>
 #include <set>
 
+#include "../recorded_work.hpp"
 #include "../services.hpp"
 #include "aliases.hpp"
 
@@ -85,6 +86,7 @@ void HostOperator::call(torch::jit::Stack& stack) const {
   if (device_) stack[first + *device_] = c10::Device(c10::kCPU);
 
   const c10::cuda::CUDAStream stream = c10::cuda::getCurrentCUDAStream(common->index());
+  const RecordedWork recorded(stream.stream(), handle.operator_name().name);
   if (needs_data_on_host(arguments)) {
     stream.synchronize();
   } else if (!stream_is_idle(stream.stream())) {
