@@ -28,8 +28,8 @@ if("vgpu" IN_LIST RANKSAN_PARTS AND TORCH_CUDA_MAJOR)
   add_subdirectory(harness/vgpu)
 endif()
 if(RANKSAN_PROGRAM)
-  foreach(folder harness/trace harness/vgpu/python harness/checks reports harness/supervisor harness/doctor
-          harness/sharing harness/suite harness/bisect harness/cli)
+  foreach(folder harness/trace harness/dumps harness/vgpu/python harness/checks reports harness/supervisor
+          harness/attach harness/doctor harness/sharing harness/suite harness/bisect harness/cli)
     add_subdirectory(${folder})
   endforeach()
 endif()
