@@ -65,7 +65,7 @@ void join(int rank, int world_size, const std::string& address) {
     const std::string rendezvous = rendezvous_from_environment();
     state.joined = trace::Join{rank, world_size, rendezvous.empty() ? address : rendezvous};
     record(*state.joined);
-    if (cupti_subscribed()) record(trace::CuptiAttached{});
+    announce_cupti();
   } else if (state.joined->rank != rank || state.joined->world_size != world_size) {
     stop_recording("a process joined a second job with another rank or size");
   }

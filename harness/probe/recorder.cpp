@@ -128,7 +128,7 @@ void record(const trace::Fact& fact) {
 std::uint64_t record(trace::Activity& activity) {
   auto& state = immortal<State>();
   const std::lock_guard lock(state.mutex);
-  activity.time = trace::now();
+  if (activity.type != trace::ActivityType::kKernel) activity.time = trace::now();
   if (activity.type == trace::ActivityType::kIssued || activity.type == trace::ActivityType::kSpanBegan) {
     activity.id = ++state.last_id;
   }

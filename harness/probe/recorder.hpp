@@ -19,7 +19,7 @@ void resume_after_fork();
 void stop_recording(std::string_view reason) noexcept;
 
 void record(const trace::Fact& fact);
-/// Stamps the activity with the time. Where it begins a collective or a span, gives it an id and returns that.
+/// Stamps all but a kernel with the time. Where it begins a collective or a span, gives it an id and returns that.
 std::uint64_t record(trace::Activity& activity);
 /// Returns zero once the process has more sites than a trace should hold.
 trace::SiteId record_site(trace::Stack frames);
