@@ -88,12 +88,12 @@ class Harness:
             self.write(FORKING_JOB.format(body=body, ranks=ranks, backend=backend, imports=imports)),
         ]
 
-    def start(self, *arguments, **options):
+    def start(self, *arguments, prefix=(), **options):
         """Output goes to files, so that a job which outlives ranksan cannot block a test."""
         log = self.folder / f"log-{len(self._started)}"
         with open(f"{log}.out", "w") as stdout, open(f"{log}.err", "w") as stderr:
             options = {"cwd": self.folder, "env": self.environment, "stdin": subprocess.DEVNULL} | options
-            process = subprocess.Popen([self.program, *arguments], stdout=stdout, stderr=stderr, **options)
+            process = subprocess.Popen([*prefix, self.program, *arguments], stdout=stdout, stderr=stderr, **options)
         process.printed = lambda stream="err": Path(f"{log}.{stream}").read_text(errors="replace")
         self._started.append(process)
         return process

@@ -20,6 +20,7 @@ struct Death {
   int rank = 0;
   const trace::Exit* exit = nullptr;      ///< Null if it left no word.
   const Collective* timed_out = nullptr;  ///< It gave up waiting for this, so the cause is elsewhere.
+  bool victim = false;                    ///< A collective failed under it first.
 };
 std::optional<Death> first_death(const Scene& scene, const Disagreement* disagreement);
 /// Gives job-failed where every rank died alike.

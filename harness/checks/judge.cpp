@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "harness/checks/checks.hpp"
+#include "harness/checks/nodes.hpp"
 #include "harness/checks/sites.hpp"
 
 namespace ranksan::checks {
@@ -17,12 +18,15 @@ std::optional<Finding> check_waits(const Scene& scene, std::optional<Waiting>& w
   const auto settled = [&](int rank) { return job.time - scene[rank].last_active >= kSettleTime; };
   if (!scene.complete() || ended_as(job, trace::End::kExited) || std::ranges::none_of(scene.ranks(), settled))
     return std::nullopt;
-  const Waits waits = find_waits(scene);
+  Waits waits = find_waits(scene);
+  // What a vanished rank was last seen in, it may have left long ago.
+  std::erase_if(waits, [&](const auto& it) { return has_vanished(scene, it.first); });
   if (auto cycle = check_wait_cycle(scene, waits)) return cycle;
   const auto stall = find_stall(scene, waits);
   if (!stall) return std::nullopt;
 
-  waiting = Waiting{stall->duration, explain_stall(scene, *stall)};
+  const Finding finding = explain_stall(scene, *stall);
+  waiting = Waiting{stall->duration, trace_to_node(scene, finding)};
   conjugate(waiting->draft);
   std::vector<int> suspects = stall->stalled;
   for (const auto& [rank, wait] : stall->waits) {
@@ -32,30 +36,49 @@ std::optional<Finding> check_waits(const Scene& scene, std::optional<Waiting>& w
     if (scene.has(rank) && waiting->suspects.size() < kMostRanksInspected) waiting->suspects.push_back(&scene[rank]);
   }
   waiting->overdue = job.launch.stall_timeout > 0 && stall->duration >= job.launch.stall_timeout;
-  return waiting->overdue ? std::optional(waiting->draft) : std::nullopt;
+  return waiting->overdue ? std::optional(finding) : std::nullopt;
+}
+
+std::optional<Finding> blame_death(const Scene& scene, const Death& death, const Disagreement* disagreement) {
+  const trace::Job& job = scene.job();
+  // Ctrl-C reaches the ranks as soon as it reaches the supervisor.
+  const trace::Gone* gone = scene.gone(death.rank);
+  const Nanos time = death.exit != nullptr ? death.exit->time : gone != nullptr ? gone->time : job.time;
+  if (job.unsupported || (ended_as(job, trace::End::kInterrupted) && job.time - time < kSettleTime))
+    return std::nullopt;
+  if (death.timed_out == nullptr || !scene.complete()) return explain_death(scene, death, disagreement);
+  Finding finding = explain_stall(scene, stall_before(scene, death));
+  finding.notes.push_back(death.exit != nullptr
+                              ? fmt::format("rank {} gave up waiting: {}", death.rank, death.exit->text)
+                              : fmt::format("rank {} was killed while it waited", death.rank));
+  finding.hangs = is_stuck(scene, scene.ranks());
+  return finding;
+}
+
+Finding blame_disagreement(const Scene& scene, const Disagreement& disagreement) {
+  if (auto finding = check_uneven_batches(scene, disagreement)) return *finding;
+  if (auto finding = check_early_leaver(scene, disagreement)) return *finding;
+  return explain_mismatch(scene, disagreement);
+}
+
+/// Whether the ranks may only have felt the loss of a node.
+bool is_felt(const Scene& scene, const std::optional<Death>& death, const Disagreement* disagreement) {
+  if (death) return death->victim || (death->exit == nullptr && has_vanished_node(scene.job()));
+  return disagreement == nullptr || std::ranges::any_of(disagreement->left, [&](const auto& it) {
+           return has_vanished(scene, it.first) ||
+                  std::ranges::any_of(scene[it.first].collectives, &Collective::failed);
+         });
 }
 
 // A mismatch crashes ranks and a death strands them, so of all that went wrong only the first is a finding.
 std::optional<Finding> first_cause(const Scene& scene, const Disagreement* disagreement,
                                    std::optional<Waiting>& waiting) {
   if (auto finding = check_duplicate_device(scene)) return finding;
-  if (const auto death = first_death(scene, disagreement)) {
-    const trace::Job& job = scene.job();
-    // Ctrl-C reaches the ranks as soon as it reaches the supervisor.
-    const trace::Gone* gone = scene.gone(death->rank);
-    const Nanos time = death->exit != nullptr ? death->exit->time : gone != nullptr ? gone->time : job.time;
-    if (job.unsupported || (ended_as(job, trace::End::kInterrupted) && job.time - time < kSettleTime))
-      return std::nullopt;
-    if (death->timed_out == nullptr || !scene.complete()) return explain_death(scene, *death, disagreement);
-    Finding finding = explain_stall(scene, stall_before(scene, *death));
-    finding.notes.push_back(fmt::format("rank {} gave up waiting: {}", death->rank, death->exit->text));
-    finding.hangs = is_stuck(scene, scene.ranks());
-    return finding;
-  }
-  if (disagreement == nullptr) return check_waits(scene, waiting);
-  if (auto finding = check_uneven_batches(scene, *disagreement)) return finding;
-  if (auto finding = check_early_leaver(scene, *disagreement)) return finding;
-  return explain_mismatch(scene, *disagreement);
+  const auto death = first_death(scene, disagreement);
+  auto finding = death                     ? blame_death(scene, *death, disagreement)
+                 : disagreement != nullptr ? blame_disagreement(scene, *disagreement)
+                                           : check_waits(scene, waiting);
+  return finding && is_felt(scene, death, disagreement) ? trace_to_node(scene, std::move(*finding)) : finding;
 }
 
 std::vector<Finding> judge_world(const Scene& scene, std::optional<Waiting>& waiting) {
@@ -119,8 +142,12 @@ Judgement judge(const trace::Job& job) {
   }
   const bool explained =
       std::ranges::any_of(findings, [](const Finding& it) { return it.kind <= Kind::kDuplicateDevice; });
-  if (ended_as(job, trace::End::kExited) && job.end->status != 0 && !explained && !job.unsupported) {
-    findings.push_back(failed_job(job, worlds));
+  if (!explained && !job.unsupported) {
+    if (auto finding = check_nodes(job, worlds)) {
+      findings.push_back(std::move(*finding));
+    } else if (ended_as(job, trace::End::kExited) && job.end->status != 0) {
+      findings.push_back(failed_job(job, worlds));
+    }
   }
   std::ranges::stable_sort(findings, {}, &Finding::severity);
   return judgement;

@@ -14,12 +14,12 @@ using trace::Exit;
 
 // A launcher gets this long to notice a death, since it may restart the job.
 constexpr Nanos kLauncherGrace = 3 * trace::kSecond / 2;
+constexpr Nanos kLongWait = 30 * trace::kSecond;
 constexpr Nanos kExitGrace = 10 * trace::kSecond;
 
 struct Candidate {
   Death death;
   Nanos time = 0;
-  bool victim = false;  ///< A collective failed under it first.
 };
 
 int wait_status(const Scene& scene, int rank) {
@@ -78,12 +78,15 @@ std::optional<Candidate> candidate(const Scene& scene, int rank, const Disagreem
   if (const Collective* last = last_incomplete(process, result.time)) {
     // NCCL's watchdog aborts from a thread of its own, with the collective still pending.
     const bool aborted = exit != nullptr && last->signature.nccl && user_line(scene.job().stack(exit->site)).empty();
-    result.victim = last->failed || aborted;
+    result.death.victim = last->failed || aborted;
     const Nanos waited = (last->failed ? last->ended : result.time) - last->issued;
     const bool timed_out =
         exit != nullptr && waited >= kSettleTime &&
         (aborted || last->signature.op != trace::Op::kCreateGroup || !awaited_by(scene, rank, *last).empty());
-    if (result.victim && timed_out) result.death.timed_out = last;
+    if (result.death.victim && timed_out) result.death.timed_out = last;
+    // A launcher that loses its network ends its ranks, long after their collective stalled.
+    if (exit == nullptr && last->pending() && waited >= kLongWait && awaited_by(scene, rank, *last).empty())
+      result.death = {rank, nullptr, last, true};
   }
   return result;
 }
@@ -166,17 +169,17 @@ std::optional<Death> first_death(const Scene& scene, const Disagreement* disagre
   if (candidates.empty()) return std::nullopt;
 
   const Candidate& first = *std::ranges::min_element(candidates, {}, [](const Candidate& it) {
-    return std::pair(it.victim && it.death.timed_out == nullptr, it.time);
+    return std::pair(it.death.victim && it.death.timed_out == nullptr, it.time);
   });
   // The supervisor sees a silent death a little after its victims feel it.
   for (const Candidate& other : candidates) {
-    if (first.victim && !other.victim && other.time <= first_gone) return other.death;
+    if (first.death.victim && !other.death.victim && other.time <= first_gone) return other.death;
   }
   if (disagreement == nullptr) return first.death;
-  if (disagreement->left.contains(first.death.rank) && disagreement->sides().size() == 2 && !first.victim)
+  if (disagreement->left.contains(first.death.rank) && disagreement->sides().size() == 2 && !first.death.victim)
     return first.death;
-  if (first.death.timed_out != nullptr && disagreement->time > first.time) return first.death;
-  return !first.victim && first.time <= disagreement->time ? std::optional(first.death) : std::nullopt;
+  if (first.death.timed_out != nullptr && disagreement->time >= first.time) return first.death;
+  return !first.death.victim && first.time <= disagreement->time ? std::optional(first.death) : std::nullopt;
 }
 
 Finding explain_death(const Scene& scene, const Death& death, const Disagreement* disagreement) {

@@ -60,6 +60,13 @@ void locate_open_span(Finding& finding, const Scene& scene, int rank) {
   }
 }
 
+/// The rank's last collective, if every rank issued it and yet it did not complete here.
+const Collective* stalled_collective(const Scene& scene, int rank) {
+  if (!scene.has(rank) || scene[rank].collectives.empty()) return nullptr;
+  const Collective& last = scene[rank].collectives.back();
+  return !last.completed() && awaited_by(scene, rank, last).empty() ? &last : nullptr;
+}
+
 }  // namespace
 
 std::optional<Stall> find_stall(const Scene& scene, const Waits& waits) {
@@ -94,22 +101,35 @@ Stall stall_before(const Scene& scene, const Death& death) {
   const Collective& collective = *death.timed_out;
   Stall stall{.stalled = awaited_by(scene, death.rank, collective)};
   stall.waits[death.rank] = {&collective, stall.stalled, true};
-  stall.duration = (collective.failed ? collective.ended : death.exit->time) - collective.issued;
+  // A link that is cut may let a collective complete on some ranks, which then wait for the rest in the next one.
+  std::erase_if(stall.stalled, [&](int rank) {
+    const Collective* stuck = stalled_collective(scene, rank);
+    if (stuck != nullptr) stall.waits[rank] = {stuck, {}, true};
+    return stuck != nullptr;
+  });
+  const trace::Gone* gone = scene.gone(death.rank);
+  const Nanos ended = collective.failed       ? collective.ended
+                      : death.exit != nullptr ? death.exit->time
+                      : gone != nullptr       ? gone->time
+                                              : scene.job().time;
+  stall.duration = ended - collective.issued;
   return stall;
 }
 
 Finding explain_stall(const Scene& scene, const Stall& stall) {
   std::vector<int> waiters;
   for (const auto& [rank, wait] : stall.waits) waiters.push_back(rank);
-  const std::string what = trace::describe(stall.waits.begin()->second.collective->signature);
+  const auto all_issued = std::ranges::find_if(stall.waits, [](const auto& it) { return it.second.awaited.empty(); });
+  const bool has_cause = stall.stalled.empty() && all_issued != stall.waits.end();
+  const std::string what =
+      trace::describe((has_cause ? all_issued : stall.waits.begin())->second.collective->signature);
   const Nanos seconds = stall.duration / trace::kSecond;
   WaitGraph graph = draw(stall.waits);
   Finding finding{stall.stalled.empty() ? Kind::kCollectiveStalled : Kind::kRankStalled};
   finding.hangs = true;
 
   if (stall.stalled.empty()) {
-    const bool all_arrived = std::ranges::all_of(stall.waits, [](const auto& it) { return it.second.awaited.empty(); });
-    if (!all_arrived && std::ranges::none_of(stall.waits, [](const auto& it) { return it.second.awaited.empty(); })) {
+    if (!has_cause) {
       // A cycle that another thread might have broken, and has not.
       finding.kind = Kind::kCollectiveMismatch;
       finding.message = fmt::format("{} have waited for each other for {} s", describe_ranks(waiters), seconds);

@@ -6,6 +6,7 @@
 
 #include "harness/checks/devices.hpp"
 #include "harness/checks/measures.hpp"
+#include "harness/checks/nodes.hpp"
 #include "harness/checks/scene.hpp"
 
 namespace ranksan::checks {
@@ -32,6 +33,7 @@ void weigh_evidence(const trace::Job& job, RunResult& result) {
   if (job.end && job.end->how == trace::End::kInterrupted) gaps.emplace_back("the job was interrupted");
 
   const auto worlds = job.worlds();
+  std::ranges::move(node_gaps(job, worlds), std::back_inserter(gaps));
   for (const trace::World& world : worlds) {
     const Scene scene(job, world);
     add_gaps(scene, gaps);

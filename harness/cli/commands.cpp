@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "harness/suite/suite.hpp"
+#include "harness/supervisor/cluster/node.hpp"
 #include "harness/supervisor/installation.hpp"
 #include "reports/reports.hpp"
 
@@ -48,6 +49,34 @@ void run_hook(const std::string& script, const checks::Finding& finding, const s
   }
 }
 
+supervisor::Listener listener_for(const Arguments& arguments, const supervisor::OutFolder& out,
+                                  reports::Console& console) {
+  return {[&](const checks::Finding& finding) {
+            console.finding(finding);
+            if (!arguments.on_finding.empty()) run_hook(arguments.on_finding, finding, out.path(), console);
+          },
+          [&](const std::string& text) { console.notice(text); }};
+}
+
+int run_node(const Arguments& arguments, const supervisor::Seat& seat, const supervisor::OutFolder& out,
+             reports::Console& console) {
+  reports::check_replaceable(out.path());
+  const auto publish = [&](const checks::RunResult& result) {
+    supervisor::Outcome outcome{finish(result, out.path(), console)};
+    const reports::Style style = reports::plain_style(result);
+    for (const checks::Finding& finding : result.findings) outcome.text += reports::finding_text(finding, style) + '\n';
+    outcome.text += reports::summary_text(result, style);
+    return outcome;
+  };
+  const auto repeat = [&](const supervisor::Outcome& outcome) {
+    for (const std::string& line :
+         reports::printable_lines(outcome.text + "  report: " + (out.path() / "report.html").string()))
+      console.text(line + '\n');
+  };
+  return supervisor::watch_node({arguments.words}, out, seat, arguments.watch, listener_for(arguments, out, console),
+                                {[&] { reports::remove_files(out.path()); }, publish, repeat});
+}
+
 }  // namespace
 
 supervisor::OutFolder open_out(const Arguments& arguments) {
@@ -57,16 +86,23 @@ supervisor::OutFolder open_out(const Arguments& arguments) {
 }
 
 int run(const Arguments& arguments) {
+  const supervisor::Command command{arguments.words};
+  // With --ranks, the whole job is here.
+  const auto seat =
+      supervisor::find_seat(command.arguments, command.environment, arguments.watch.ranks > 0 ? 1 : arguments.nodes);
+  reports::Console console(STDERR_FILENO);
+  for (int number = 1; seat.clustered; ++number) {
+    try {
+      const auto path = arguments.out.empty() ? supervisor::OutFolder::default_path(number) : arguments.out.c_str();
+      return run_node(arguments, seat, supervisor::OutFolder(path, /*shared=*/true), console);
+    } catch (const supervisor::FolderInUse&) {
+      if (!arguments.out.empty()) throw;
+    }
+  }
   const auto out = open_out(arguments);
   reports::remove_files(out.path());
-  reports::Console console(STDERR_FILENO);
-  const supervisor::Listener listener{[&](const checks::Finding& finding) {
-                                        console.finding(finding);
-                                        if (!arguments.on_finding.empty())
-                                          run_hook(arguments.on_finding, finding, out.path(), console);
-                                      },
-                                      [&](const std::string& text) { console.notice(text); }};
-  return finish(supervisor::watch({arguments.words}, out, arguments.watch, listener), out.path(), console);
+  return finish(supervisor::watch(command, out, arguments.watch, listener_for(arguments, out, console)), out.path(),
+                console);
 }
 
 int test(const Arguments& arguments) {

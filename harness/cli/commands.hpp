@@ -16,6 +16,7 @@ struct Arguments {
   supervisor::WatchOptions watch;
   std::string suppressions;
   std::string on_finding;
+  int nodes = 0;  ///< Zero: as the launcher says.
   std::string gpus = "auto";
   std::vector<std::string> words;  ///< The job's command, the scenarios, the paths or the kind.
 };

@@ -5,6 +5,7 @@
 
 #include "harness/cli/bisect_commands.hpp"
 #include "harness/cli/commands.hpp"
+#include "harness/supervisor/cluster/seat.hpp"
 #include "reports/console.hpp"
 
 namespace {
@@ -104,6 +105,11 @@ int parse_and_run(int argc, char** argv) {
   run->add_option("--on-finding", arguments.on_finding,
                   "Run this shell command for each finding, with its JSON as input")
       ->type_name("CMD");
+  run->add_option("--nodes", arguments.nodes,
+                  "How many ranksans watch the job (default: as its launcher or Slurm says)")
+      ->type_name("N")
+      ->check(CLI::Range(1, supervisor::Seat::kMostNodes))
+      ->excludes("--ranks");
   run->allow_extras();
 
   auto* test = app.add_subcommand("test", "Run scenarios: each bug must be found, and each fix must be clean");
@@ -125,7 +131,7 @@ int parse_and_run(int argc, char** argv) {
   auto* report = app.add_subcommand("report", "Judge a saved run again");
   add_out(*report, arguments);
   add_policy(*report, arguments);
-  report->add_option("paths", arguments.words, "The run's --out folder, or its traces");
+  report->add_option("paths", arguments.words, "The run's --out folder, each node's, or its traces");
 
   auto* explain = app.add_subcommand("explain", "Explain a kind of finding, or list the kinds");
   explain->add_option("kind", arguments.words, "As in uneven-batches")->expected(0, 1);

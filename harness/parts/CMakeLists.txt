@@ -17,5 +17,3 @@ add_custom_command(
           -P "${CMAKE_CURRENT_SOURCE_DIR}/stage_sources.cmake"
   DEPENDS stage_sources.cmake ranksan_trace scenario_common ${inputs} VERBATIM)
 add_custom_target(ranksan_parts_source ALL DEPENDS "${RANKSAN_SHARE_DIR}/source/digest")
-
-target_sources(ranksan_supervisor PRIVATE ../supervisor/installation.cpp ../supervisor/job_pytorch.cpp)

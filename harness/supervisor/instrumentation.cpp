@@ -27,7 +27,6 @@ Command with_parts(Command command, const WatchOptions& options) {
 
 Command instrumented(Command command, const std::filesystem::path& traces, const std::filesystem::path& notes,
                      const WatchOptions& options) {
-  command = with_parts(std::move(command), options);
   Environment& environment = command.environment;
   if (options.virtual_gpus > 0) use_virtual_gpus(environment, options.virtual_gpus, options.gpu_memory, notes);
   if (options.share_gpu) use_shared_gpu(environment, options.virtual_gpus > 0);

@@ -5,6 +5,7 @@
 #include <sys/mman.h>
 
 #include <algorithm>
+#include <ranges>
 
 #include "harness/supervisor/processes.hpp"
 
@@ -104,12 +105,17 @@ bool Observer::has_living_rank() const {
                              [&](const trace::Process& it) { return it.join && living_.contains(it.start.pid); });
 }
 
-void Observer::begin_measuring(const std::vector<int>& pids) {
-  for (const int pid : pids) inspector_.begin_measuring(pid, *job());
-}
-
-void Observer::inspect(const std::vector<int>& pids) {
-  for (const int pid : pids) add(pid, inspector_.inspect(pid, *job(), resolver_));
+void Observer::look(const std::vector<int>& pids, bool inspect) {
+  if (pids.empty()) inspector_.stop_measuring();
+  // Another node names them, and only the job's own processes are looked into.
+  auto ranks = pids | std::views::filter([&](int pid) {
+                 return std::ranges::any_of(job()->processes,
+                                            [&](const trace::Process& it) { return it.start.pid == pid && !it.gone; });
+               });
+  for (const int pid : ranks) inspector_.begin_measuring(pid, *job());
+  if (!inspect) return;
+  for (const int pid : ranks) add(pid, inspector_.inspect(pid, *job(), resolver_));
+  update();
 }
 
 }  // namespace ranksan::supervisor

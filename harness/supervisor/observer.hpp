@@ -37,9 +37,9 @@ class Observer {
   std::vector<int> descriptors() const;
   bool has_living_rank() const;
 
-  void begin_measuring(const std::vector<int>& pids);
-  void stop_measuring() { inspector_.stop_measuring(); }
-  void inspect(const std::vector<int>& pids);
+  /// Measures what these ranks use from the first call on, and stops when there are none. With `inspect`, it
+  /// records that, and their stacks.
+  void look(const std::vector<int>& pids, bool inspect);
 
  private:
   void read_notes();

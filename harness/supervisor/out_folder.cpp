@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <sys/file.h>
 
+#include "harness/supervisor/cluster/board.hpp"
 #include "harness/trace/reader.hpp"
 
 namespace ranksan::supervisor {
@@ -16,19 +17,24 @@ void make_folder(const std::filesystem::path& path) {
 
 }  // namespace
 
-OutFolder::OutFolder(const std::filesystem::path& path) : path_(path) {
+OutFolder::OutFolder(const std::filesystem::path& path, bool shared) : path_(path) {
   make_folder(path);
   lock_ = trace::Descriptor(open(path.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
   // A file system that has no locks is no reason to refuse.
-  if (flock(lock_.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
-    throw FolderInUse("another ranksan is writing to " + path.string() + ": give this one its own --out");
+  if (flock(lock_.get(), (shared ? LOCK_SH : LOCK_EX) | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
+    throw FolderInUse("another ranksan is writing to " + path.string() +
+                      ": give this one its own --out, or if both watch one job, give both --nodes N");
   }
+}
+
+std::filesystem::path OutFolder::default_path(int number) {
+  return number == 1 ? "ranksan-out" : "ranksan-out-" + std::to_string(number);
 }
 
 OutFolder OutFolder::first_free() {
   for (int number = 1;; ++number) {
     try {
-      return OutFolder(number == 1 ? "ranksan-out" : "ranksan-out-" + std::to_string(number));
+      return OutFolder(default_path(number));
     } catch (const FolderInUse&) {
       continue;
     }
@@ -38,7 +44,16 @@ OutFolder OutFolder::first_free() {
 std::filesystem::path OutFolder::fresh_trace_folder() const {
   const auto folder = std::filesystem::absolute(path_ / "trace");
   make_folder(folder);
-  for (const auto& entry : std::filesystem::directory_iterator(folder)) {
+  remove_traces();
+  for (const auto& [number, run] : Board::runs_in(path_)) {
+    if (run.outcome()) run.remove(/*whole=*/false);
+  }
+  return folder;
+}
+
+void OutFolder::remove_traces() const {
+  std::error_code absent;
+  for (const auto& entry : std::filesystem::directory_iterator(path_ / "trace", absent)) {
     if (!trace::has_trace_name(entry.path())) continue;
     // On a full disk a trace stays empty.
     if (!entry.is_regular_file() || !(trace::is_trace(entry.path()) || entry.file_size() == 0)) {
@@ -47,7 +62,6 @@ std::filesystem::path OutFolder::fresh_trace_folder() const {
     }
     std::filesystem::remove(entry.path());
   }
-  return folder;
 }
 
 }  // namespace ranksan::supervisor

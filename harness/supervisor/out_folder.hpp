@@ -14,14 +14,17 @@ struct FolderInUse : std::runtime_error {
 /// The folder that a command writes to, locked against other commands for as long as this lives.
 class OutFolder {
  public:
-  /// Makes it if need be. Throws FolderInUse, or std::runtime_error.
-  explicit OutFolder(const std::filesystem::path& path);
+  /// Makes it if need be. The nodes of a job have it `shared`. Throws FolderInUse, or std::runtime_error.
+  explicit OutFolder(const std::filesystem::path& path, bool shared = false);
   /// `ranksan-out`, or while that is in use `ranksan-out-2`, and so on.
   static OutFolder first_free();
+  static std::filesystem::path default_path(int number);
 
   const std::filesystem::path& path() const { return path_; }
   /// The absolute path of the folder for traces. Removes an earlier run's, and nothing else.
   std::filesystem::path fresh_trace_folder() const;
+  /// Those of an earlier run on one node.
+  void remove_traces() const;
 
  private:
   std::filesystem::path path_;

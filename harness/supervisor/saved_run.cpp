@@ -2,8 +2,10 @@
 #include <set>
 
 #include "harness/checks/judge.hpp"
+#include "harness/supervisor/cluster/board.hpp"
 #include "harness/supervisor/resolver.hpp"
 #include "harness/supervisor/supervisor.hpp"
+#include "harness/trace/nodes.hpp"
 #include "harness/trace/reader.hpp"
 
 namespace ranksan::supervisor {
@@ -17,33 +19,103 @@ bool holds_traces(const fs::path& folder) {
                              [](const auto& entry) { return trace::has_trace_name(entry.path()); });
 }
 
-fs::path trace_folder(const fs::path& path) {
+/// One for each node.
+std::vector<fs::path> trace_folders(const fs::path& path) {
   if (!fs::exists(path)) throw std::runtime_error(path.string() + " does not exist");
   if (!fs::is_directory(path)) {
     if (!trace::is_trace(path) || !trace::has_trace_name(path))
       throw std::runtime_error(path.string() + " is not a RankSan trace");
-    return fs::canonical(path).parent_path();
+    return {fs::canonical(path).parent_path()};
   }
   for (const fs::path& folder : {path / "trace", path}) {
-    if (holds_traces(folder)) return fs::canonical(folder);
+    if (holds_traces(folder)) return {fs::canonical(folder)};
   }
-  throw std::runtime_error(path.string() + " holds no RankSan traces: give the --out folder of a run");
+  const auto runs = Board::runs_in(path);
+  const Board run = runs.empty() ? Board(path) : runs.rbegin()->second;
+  std::vector<fs::path> folders;
+  for (const std::string& node : run.nodes()) {
+    if (holds_traces(run.folder_of(node))) folders.push_back(fs::canonical(run.folder_of(node)));
+  }
+  if (folders.empty())
+    throw std::runtime_error(path.string() + " holds no RankSan traces: give the --out folder of a run");
+  return folders;
+}
+
+/// `known` has the clocks and the ends to read with, if any.
+std::shared_ptr<trace::Job> read_nodes(const std::set<fs::path>& folders, const std::deque<trace::Node>& known = {}) {
+  auto job = std::make_shared<trace::Job>();
+  for (const fs::path& folder : folders) {
+    trace::Reader reader(folder, job);
+    if (!known.empty()) job->nodes.back() = known[job->nodes.size() - 1];
+    reader.update();
+    reader.finish();
+  }
+  const bool any_ended = std::ranges::any_of(job->nodes, [](const trace::Node& node) { return node.end.has_value(); });
+  for (trace::Node& node : job->nodes) node.vanished = any_ended && !node.end;
+  if (known.empty()) trace::assume_common_launch(*job);
+  trace::merge_nodes(*job);
+  return job;
+}
+
+// Nodes that share no folder end one by one, and ending the first breaks the connections of the rest.
+std::shared_ptr<trace::Job> up_to_first_stop(const std::set<fs::path>& folders, std::shared_ptr<trace::Job> job) {
+  const auto was_stopped = [](const trace::Node& node) { return node.end && node.end->how != trace::End::kExited; };
+  std::optional<trace::End> first;
+  for (const trace::Node& node : job->nodes) {
+    if (was_stopped(node) && (!first || node.end->time < first->time)) first = node.end;
+  }
+  const auto felt_it = [&](const trace::Process& process) {
+    return std::ranges::any_of(process.collectives,
+                               [&](const trace::Collective& it) { return it.failed && it.ended > first->time; });
+  };
+  if (!first || std::ranges::none_of(job->processes, felt_it)) return job;
+  std::deque<trace::Node> nodes;
+  for (const trace::Node& node : job->nodes)
+    nodes.push_back({.end = node.time > first->time ? first : std::nullopt, .clock = node.clock});
+  job.reset();
+  return read_nodes(folders, nodes);
+}
+
+bool is_one_job(const trace::Job& job) {
+  std::set<std::size_t> with_ranks;
+  bool met = false;
+  for (const trace::World& world : job.worlds()) {
+    std::set<std::size_t> nodes;
+    for (const trace::Process* rank : world.ranks) {
+      if (rank != nullptr) nodes.insert(rank->node);
+    }
+    met = met || nodes.size() > 1;
+    with_ranks.merge(nodes);
+  }
+  // Two runs of a whole job on one machine each have all of its ranks.
+  std::map<std::size_t, std::set<int>> ranks_on;
+  for (const trace::Process& process : job.processes) {
+    if (!process.join || job.nodes[process.node].launch.nodes > 1) continue;
+    std::set<int>& ranks = ranks_on[process.node];
+    ranks.insert(process.join->rank);
+    if (std::ssize(ranks) == process.join->world_size) return false;
+  }
+  const auto of_several = [](const trace::Node& node) { return node.launch.nodes > 1; };
+  return with_ranks.size() > 1 ? met : std::ranges::all_of(job.nodes, of_several);
 }
 
 }  // namespace
 
 checks::RunResult judge_saved(const std::vector<fs::path>& paths, const checks::Policy& policy) {
   std::set<fs::path> folders;
-  for (const fs::path& path : paths) folders.insert(trace_folder(path));
-  if (folders.size() != 1) throw std::runtime_error("these paths belong to different runs: judge one run at a time");
-
-  trace::Reader reader(*folders.begin());
-  reader.update();
-  reader.finish();
-  trace::Job& job = *reader.job();
+  for (const fs::path& path : paths) std::ranges::copy(trace_folders(path), std::inserter(folders, folders.end()));
+  auto job = read_nodes(folders);
+  if (folders.size() > 1) {
+    const bool one_board = std::ranges::all_of(folders, [&](const fs::path& folder) {
+      return folder.parent_path() == folders.begin()->parent_path() && fs::exists(folder / "pulse");
+    });
+    if (!one_board && !is_one_job(*job))
+      throw std::runtime_error("these paths belong to different runs: judge one run at a time");
+    job = up_to_first_stop(folders, std::move(job));
+  }
   // A supervisor that was killed has left some unresolved.
-  for (trace::ResolvedSite& site : Resolver().resolve_new_sites(job)) job.add(nullptr, std::move(site));
-  return checks::conclude(reader.job(), checks::judge(job).findings, policy);
+  for (trace::ResolvedSite& site : Resolver().resolve_new_sites(*job)) job->add(nullptr, std::move(site));
+  return checks::conclude(job, checks::judge(*job).findings, policy);
 }
 
 }  // namespace ranksan::supervisor

@@ -30,7 +30,7 @@ struct WatchOptions {
 checks::RunResult watch(const Command& command, const OutFolder& out, const WatchOptions& options,
                         const Listener& listener = {});
 
-/// Judges a saved run again. Each path is its folder, its trace folder, or one of its traces.
+/// Judges a saved run again. Each path is its folder or a node's, a trace folder, or one of its traces.
 checks::RunResult judge_saved(const std::vector<std::filesystem::path>& paths, const checks::Policy& policy);
 
 /// Whether a signal, such as Ctrl-C, ended the run.

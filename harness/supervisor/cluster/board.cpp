@@ -1,0 +1,144 @@
+#include "harness/supervisor/cluster/board.hpp"
+
+#include <fcntl.h>
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <charconv>
+#include <fstream>
+#include <nlohmann/json.hpp>
+#include <random>
+
+#include "harness/supervisor/processes.hpp"
+#include "harness/trace/descriptor.hpp"
+#include "harness/trace/reader.hpp"
+
+namespace ranksan::supervisor {
+
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Pulse, beat, changes, time)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Orders, suspects, inspection, stop)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Outcome, status, text, interrupted)
+
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::string_view kRunPrefix = "run-", kNodePrefix = "node-", kLeadPrefix = "lead-", kDraftPrefix = ".draft-";
+
+/// The entries of a folder that are named by a prefix and a number.
+std::map<int, fs::path> numbered(const fs::path& folder, std::string_view prefix) {
+  std::map<int, fs::path> found;
+  std::error_code absent;
+  for (const auto& entry : fs::directory_iterator(folder, absent)) {
+    const std::string name = entry.path().filename();
+    int number = 0;
+    if (name.starts_with(prefix)) std::from_chars(name.data() + prefix.size(), name.data() + name.size(), number);
+    if (number > 0 && number < INT32_MAX && name == fmt::format("{}{}", prefix, number)) found[number] = entry.path();
+  }
+  return found;
+}
+
+fs::path draft_of(const fs::path& path, const nlohmann::json& value) {
+  fs::path draft = path.parent_path() / fmt::format("{}{:08x}", kDraftPrefix, std::random_device()());
+  std::ofstream file(draft);
+  file << value.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
+  file.close();
+  if (file) return draft;
+  const int error = errno;
+  unlink(draft.c_str());
+  throw std::system_error(error, std::generic_category(), "cannot write " + path.string());
+}
+
+void replace(const fs::path& path, const nlohmann::json& value) { fs::rename(draft_of(path, value), path); }
+
+void write_once(const fs::path& path, const nlohmann::json& value) {
+  const fs::path draft = draft_of(path, value);
+  std::error_code error;
+  fs::create_hard_link(draft, path, error);
+  fs::remove(draft);
+  if (error && error != std::errc::file_exists) throw std::system_error(error, "cannot write " + path.string());
+}
+
+template <typename Value>
+std::optional<Value> read(const fs::path& path) {
+  // Opening the folder makes NFS forget that the file was not there.
+  const trace::Descriptor folder(open(path.parent_path().c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+  try {
+    const std::string text = read_file(path);
+    return text.empty() ? std::nullopt : std::optional(nlohmann::json::parse(text).get<Value>());
+  } catch (const nlohmann::json::exception&) {
+    return std::nullopt;
+  }
+}
+
+// What a user has put there stays, and so does its folder.
+void remove_ours(const fs::path& folder) {
+  std::error_code kept;
+  for (const auto& entry : fs::directory_iterator(folder, kept)) {
+    const std::string name = entry.path().filename();
+    const bool ours = name == "pulse" || name == "job" || name == "orders" || name == "outcome" ||
+                      name.starts_with(kLeadPrefix) || name.starts_with(kDraftPrefix) ||
+                      (trace::has_trace_name(name) && trace::is_trace(entry.path()));
+    if (ours) fs::remove(entry.path(), kept);
+  }
+  fs::remove(folder, kept);
+}
+
+}  // namespace
+
+std::map<int, Board> Board::runs_in(const fs::path& out) {
+  std::map<int, Board> runs;
+  for (const auto& [number, path] : numbered(out / "nodes", kRunPrefix)) runs.emplace(number, path);
+  return runs;
+}
+
+std::optional<Board> Board::create(const fs::path& out, int number, const std::string& job) {
+  fs::create_directories(out / "nodes");
+  const Board board(out / "nodes" / fmt::format("{}{}", kRunPrefix, number));
+  if (!fs::create_directory(board.run_)) return std::nullopt;
+  fs::create_directory(board.control());
+  write_once(board.control() / "job", job);
+  return board;
+}
+
+void Board::remove(bool whole) const {
+  for (const std::string& node : nodes()) remove_ours(folder_of(node));
+  if (!whole) return;
+  remove_ours(control());
+  remove_ours(run_);
+}
+
+std::string Board::job() const { return read<std::string>(control() / "job").value_or(""); }
+
+void Board::add_node(const std::string& node) const { fs::create_directory(folder_of(node)); }
+
+std::vector<std::string> Board::nodes() const {
+  std::vector<std::string> names;
+  std::error_code removed;
+  for (const auto& entry : fs::directory_iterator(run_, removed)) {
+    if (std::string name = entry.path().filename(); name.starts_with(kNodePrefix)) names.push_back(std::move(name));
+  }
+  std::ranges::sort(names);
+  return names;
+}
+
+void Board::post(const std::string& node, const Pulse& pulse) const { replace(folder_of(node) / "pulse", pulse); }
+std::optional<Pulse> Board::pulse(const std::string& node) const { return read<Pulse>(folder_of(node) / "pulse"); }
+
+Board::Lead Board::lead() const {
+  const auto terms = numbered(control(), kLeadPrefix);
+  if (terms.empty()) return {};
+  return {terms.rbegin()->first, read<std::string>(terms.rbegin()->second).value_or("")};
+}
+
+void Board::try_to_lead(int term, const std::string& node) const {
+  write_once(control() / fmt::format("{}{}", kLeadPrefix, term), node);
+}
+
+void Board::post(const Orders& orders) const { replace(control() / "orders", orders); }
+Orders Board::orders() const { return read<Orders>(control() / "orders").value_or(Orders()); }
+
+void Board::post(const Outcome& outcome) const { write_once(control() / "outcome", outcome); }
+std::optional<Outcome> Board::outcome() const { return read<Outcome>(control() / "outcome"); }
+
+}  // namespace ranksan::supervisor

@@ -1,0 +1,78 @@
+// The files by which the supervisors of one job talk, in OUT/nodes/run-N/. They rely on what NFS gives: creating
+// a name is atomic, and a file that is opened after it was closed is fresh. They rely on no lock and no clock.
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "harness/trace/activity.hpp"
+
+namespace ranksan::supervisor {
+
+/// A node's sign of life.
+struct Pulse {
+  std::uint64_t beat = 0;
+  std::uint64_t changes = 0;  ///< Rises when the node's traces have grown.
+  trace::Nanos time = 0;      ///< On its own clock. Its traces are whole up to here.
+};
+
+/// From the leader to every node.
+struct Orders {
+  std::map<std::string, std::vector<int>> suspects;  ///< Pids, by node.
+  trace::Nanos inspection = 0;                       ///< Each new value asks for the suspects' stacks.
+  bool stop = false;
+  bool operator==(const Orders&) const = default;
+};
+
+/// The verdict, as every node passes it on.
+struct Outcome {
+  int status = 0;
+  std::string text;
+  bool interrupted = false;
+};
+
+/// Its functions throw std::runtime_error when the file system fails.
+class Board {
+ public:
+  explicit Board(std::filesystem::path run) : run_(std::move(run)) {}
+
+  /// The runs in an --out folder, by number.
+  static std::map<int, Board> runs_in(const std::filesystem::path& out);
+  /// Empty if another node has made it first.
+  static std::optional<Board> create(const std::filesystem::path& out, int number, const std::string& job);
+  /// Removes the traces. With `whole`, also the outcome, which a slow node may have yet to read.
+  void remove(bool whole) const;
+
+  const std::filesystem::path& path() const { return run_; }
+  std::string job() const;
+
+  void add_node(const std::string& node) const;
+  std::vector<std::string> nodes() const;
+  std::filesystem::path folder_of(const std::string& node) const { return run_ / node; }
+  void post(const std::string& node, const Pulse& pulse) const;
+  std::optional<Pulse> pulse(const std::string& node) const;
+
+  struct Lead {
+    int term = 0;  ///< Zero: nobody has led yet.
+    std::string node;
+  };
+  Lead lead() const;
+  /// Of the nodes that try to lead a term, one succeeds.
+  void try_to_lead(int term, const std::string& node) const;
+
+  void post(const Orders& orders) const;
+  Orders orders() const;
+  /// Only the first counts.
+  void post(const Outcome& outcome) const;
+  std::optional<Outcome> outcome() const;
+
+ private:
+  std::filesystem::path control() const { return run_ / "control"; }
+
+  std::filesystem::path run_;
+};
+
+}  // namespace ranksan::supervisor

@@ -1,0 +1,145 @@
+#include "harness/supervisor/cluster/leader.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "harness/checks/nodes.hpp"
+#include "harness/trace/clocks.hpp"
+#include "harness/trace/nodes.hpp"
+
+namespace ranksan::supervisor {
+namespace {
+
+using trace::kSecond;
+using trace::Nanos;
+
+constexpr Nanos kLongestInspection = 30 * kSecond;
+
+bool is_interrupted(const trace::Node& node) { return node.end && node.end->how == trace::End::kInterrupted; }
+
+}  // namespace
+
+Leader::Leader(const Board& board, const Seat& seat, const WatchOptions& options, const Listener& listener,
+               std::function<void()> serve)
+    : board_(board),
+      seat_(seat),
+      options_(options),
+      serve_(std::move(serve)),
+      referee_(job_, options, listener, [this](const auto& suspects, bool inspect) { look(suspects, inspect); }),
+      orders_(board.orders()) {}
+
+std::optional<checks::RunResult> Leader::lead() {
+  const bool changed = read_nodes();
+  const bool absent =
+      std::ssize(job_->nodes) < seat_.nodes && !checks::describe_absent_nodes(*job_, job_->worlds()).empty();
+  if (job_->end) {
+    // A short job may be over here before it has begun on the last node.
+    if (absent && job_->end->how == trace::End::kExited && trace::now() - last_running_ < long_silence(seat_.nodes))
+      return std::nullopt;
+    for (auto& [name, member] : members_) {
+      if (member.reader && job_->nodes[member.node].end) member.reader->finish();
+    }
+    return referee_.conclude();
+  }
+  last_running_ = trace::now();
+  if (orders_.stop || job_->nodes.empty()) return std::nullopt;
+  const bool over = (options_.kill && std::ranges::any_of(job_->nodes, is_interrupted)) ||
+                    referee_.finds_hang(changed) || (absent && waited_in_vain());
+  if (over && options_.kill) order({.stop = true});
+  return std::nullopt;
+}
+
+bool Leader::read_nodes() {
+  for (const std::string& name : board_.nodes()) members_.try_emplace(name);
+  bool changed = false;
+  for (auto& [name, member] : members_) changed |= read(name, member);
+  notice_silence();
+  trace::merge_nodes(*job_);
+  return changed;
+}
+
+bool Leader::read(const std::string& name, Member& member) {
+  member.liveness.hear(board_.pulse(name));
+  const auto& pulse = member.liveness.pulse();
+  if (!pulse) return false;
+  if (!member.reader) {
+    member.node = names_.size();
+    names_.push_back(name);
+    member.reader.emplace(board_.folder_of(name), job_);
+    // A first guess, right to within a pulse. The collectives will refine it.
+    job_->nodes[member.node].clock = trace::now() - pulse->time;
+  }
+  const bool changed = std::exchange(member.changes, pulse->changes) != pulse->changes && member.reader->update();
+  // Not its latest record, since others from before that may not have been copied yet.
+  trace::Node& node = job_->nodes[member.node];
+  if (!node.end) node.time = trace::shifted(pulse->time, node.clock);
+  return changed;
+}
+
+// The file server may be what is slow, so while other nodes run, silence is treated as any other stall.
+void Leader::notice_silence() {
+  const Nanos long_time = long_silence(seat_.nodes);
+  const auto is_done = [&](const auto& entry) {
+    const Member& member = entry.second;
+    return !member.reader || job_->nodes[member.node].end || member.liveness.silence() >= long_time;
+  };
+  const bool others_ended = std::ranges::all_of(members_, is_done) &&
+                            std::ranges::any_of(job_->nodes, [](const trace::Node& it) { return it.end.has_value(); });
+  const Nanos limit = std::max(long_time, others_ended ? 0 : static_cast<Nanos>(options_.stall_timeout * kSecond));
+  for (auto& [name, member] : members_) {
+    if (!member.reader) continue;
+    trace::Node& node = job_->nodes[member.node];
+    const Nanos silence = node.end ? 0 : member.liveness.silence();
+    node.vanished = silence >= limit;
+    if (node.vanished || member.silence_told == (silence >= long_time)) continue;
+    member.silence_told = silence >= long_time;
+    referee_.announcer().notice(
+        checks::describe_node(node) +
+        (member.silence_told ? fmt::format(" has fallen silent; it counts as vanished after {} s", limit / kSecond)
+                             : " is back"));
+  }
+}
+
+// While launchers wait for each other there are no ranks, and so no traces to show it.
+bool Leader::waited_in_vain() {
+  if (!seat_.launcher_waits || !job_->processes.empty()) return false;
+  const Nanos waited = trace::now() - began_;
+  if (waited >= job_->launch.stall_timeout) return true;
+  if (waited >= Referee::kStallNotice && !std::exchange(absence_told_, true)) {
+    referee_.announcer().notice(fmt::format("still waiting for {}; this becomes a finding after {} s",
+                                            checks::describe_absent_nodes(*job_, {}),
+                                            job_->launch.stall_timeout / kSecond));
+  }
+  return false;
+}
+
+void Leader::look(const std::vector<const trace::Process*>& suspects, bool inspect) {
+  Orders orders{.inspection = inspect ? trace::now() : orders_.inspection};
+  std::map<const trace::Process*, std::optional<Nanos>> unanswered;
+  // Relative to the process, since the node's clock may be corrected meanwhile.
+  const auto last_look = [](const trace::Process* process) {
+    return process->inspection ? std::optional(process->inspection->time - process->start.time) : std::nullopt;
+  };
+  for (const trace::Process* suspect : suspects) {
+    orders.suspects[names_[suspect->node]].push_back(suspect->start.pid);
+    if (inspect) unanswered[suspect] = last_look(suspect);
+  }
+  order(orders);
+  while (!unanswered.empty() && trace::now() - orders.inspection < kLongestInspection) {
+    serve_();
+    read_nodes();
+    std::erase_if(unanswered, [&](const auto& entry) {
+      const trace::Node& node = job_->nodes[entry.first->node];
+      return last_look(entry.first) != entry.second || node.end || node.vanished;
+    });
+  }
+}
+
+void Leader::order(const Orders& orders) {
+  if (orders != orders_) board_.post(orders);
+  orders_ = orders;
+}
+
+}  // namespace ranksan::supervisor

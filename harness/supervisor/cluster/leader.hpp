@@ -1,0 +1,54 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <optional>
+
+#include "harness/supervisor/cluster/liveness.hpp"
+#include "harness/supervisor/cluster/seat.hpp"
+#include "harness/supervisor/referee.hpp"
+#include "harness/trace/reader.hpp"
+
+namespace ranksan::supervisor {
+
+/// The part of the one node that reads every node's traces and judges them. Any node can take it over.
+class Leader {
+ public:
+  /// `serve` lets this node do its own part for a tick, while the leader waits for stacks.
+  Leader(const Board& board, const Seat& seat, const WatchOptions& options, const Listener& listener,
+         std::function<void()> serve);
+
+  /// Call it every tick. Has the result once the job has ended on every node.
+  std::optional<checks::RunResult> lead();
+
+ private:
+  struct Member {
+    Liveness liveness;
+    std::optional<trace::Reader> reader;
+    std::size_t node = 0;
+    std::uint64_t changes = 0;
+    bool silence_told = false;
+  };
+
+  bool read_nodes();
+  bool read(const std::string& name, Member& member);
+  void notice_silence();
+  bool waited_in_vain();
+  void look(const std::vector<const trace::Process*>& suspects, bool inspect);
+  void order(const Orders& orders);
+
+  const Board& board_;
+  const Seat& seat_;
+  const WatchOptions& options_;
+  std::function<void()> serve_;
+  std::shared_ptr<trace::Job> job_ = std::make_shared<trace::Job>();
+  Referee referee_;
+  std::map<std::string, Member> members_;
+  std::vector<std::string> names_;  ///< By index into Job::nodes.
+  Orders orders_;
+  trace::Nanos began_ = trace::now();
+  trace::Nanos last_running_ = began_;
+  bool absence_told_ = false;
+};
+
+}  // namespace ranksan::supervisor

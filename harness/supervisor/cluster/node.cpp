@@ -1,0 +1,182 @@
+#include "harness/supervisor/cluster/node.hpp"
+
+#include <fmt/format.h>
+
+#include <cstdlib>
+#include <utility>
+
+#include "harness/checks/judge.hpp"
+#include "harness/supervisor/cluster/leader.hpp"
+#include "harness/supervisor/cluster/membership.hpp"
+#include "harness/supervisor/instrumentation.hpp"
+#include "harness/supervisor/local_job.hpp"
+
+namespace ranksan::supervisor {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// Ranks record on their own machine, so that a slow file server never holds up a step.
+class LocalFolder {
+ public:
+  LocalFolder() {
+    std::string pattern = fs::absolute(fs::temp_directory_path()) / "ranksan-XXXXXX";
+    if (mkdtemp(pattern.data()) == nullptr)
+      throw std::system_error(errno, std::generic_category(), "cannot make a folder in TMPDIR for this node's traces");
+    path_ = pattern;
+  }
+  LocalFolder(const LocalFolder&) = delete;
+  LocalFolder& operator=(const LocalFolder&) = delete;
+  ~LocalFolder() {
+    std::error_code kept;
+    if (!kept_) fs::remove_all(path_, kept);
+  }
+
+  const fs::path& path() const { return path_; }
+  void keep() { kept_ = true; }
+
+ private:
+  fs::path path_;
+  bool kept_ = false;
+};
+
+class NodeWatch {
+ public:
+  NodeWatch(const Command& command, const OutFolder& out, const Seat& seat, const WatchOptions& options,
+            const Listener& listener, const Publisher& publisher)
+      : out_(out),
+        seat_(seat),
+        options_(options),
+        listener_(listener),
+        publisher_(publisher),
+        announcer_(listener, options.policy.suppressions),
+        local_(command, traces_.path(), options, {.nodes = seat.nodes, .node_rank = seat.rank}),
+        membership_(out, seat, traces_.path()) {}
+
+  int run() {
+    start();
+    // With --no-kill, a node that the others gave up on runs to its own end.
+    while (!outcome_ || !(options_.kill || local_.job().end)) {
+      serve();
+      if (!outcome_) confer();
+    }
+    local_.stop(trace::now());
+    if (outcome_->interrupted) local_.interrupt();
+    local_.close(announcer_);
+    return outcome_->status;
+  }
+
+ private:
+  const Board& board() const { return membership_.board(); }
+
+  void start() {
+    if (membership_.opened()) publisher_.clear();
+    try {
+      local_.start();
+    } catch (const std::system_error&) {
+      // The others need not wait for this node.
+      membership_.start();
+      throw;
+    }
+    membership_.start();
+    if (!membership_.opened()) return;
+    // This may take long, so the pulse comes first.
+    const auto runs = Board::runs_in(out_.path());
+    for (auto run = runs.begin(); run->second.path() != board().path(); ++run)
+      run->second.remove(std::next(run)->second.path() != board().path());
+  }
+
+  void serve() {
+    const trace::Nanos time = trace::now();
+    local_.tick();
+    membership_.reached(time);
+    if (local_.job().end && ended_at_ == 0) ended_at_ = time;
+    if (time - last_read_ < pulse_period(seat_.nodes) / 2) return;
+    last_read_ = time;
+    const Orders orders = board().orders();
+    if (orders.stop && options_.kill) local_.stop(trace::now());
+    const auto own = orders.suspects.find(membership_.name());
+    const bool inspect = std::exchange(inspection_, orders.inspection) != orders.inspection;
+    local_.observer().look(own != orders.suspects.end() ? own->second : std::vector<int>(), inspect);
+  }
+
+  // A file system that fails must not harm the job.
+  void confer() {
+    if (std::exchange(last_conferred_, last_read_) == last_read_) return;
+    std::string failure = membership_.failure();
+    try {
+      follow_or_lead();
+    } catch (const std::runtime_error& error) {
+      failure = error.what();
+    }
+    if (failure.empty()) last_success_ = trace::now();
+    if (!failure.empty() && !std::exchange(failure_told_, true)) announcer_.notice(failure);
+    if (outcome_ || ended_at_ == 0) return;
+    if (trace::now() - std::max(last_success_, ended_at_) >= long_silence(seat_.nodes)) {
+      traces_.keep();
+      judge_alone(fmt::format("{}; this node's traces are in {}", failure, traces_.path().string()));
+    } else if (local_.interruptions() >= (options_.kill ? 2 : 1)) {
+      // One signal ends the job on every node, unless they only observe. A second is in a hurry.
+      judge_alone("this node left before the others had ended");
+    }
+  }
+
+  void follow_or_lead() {
+    outcome_ = board().outcome();
+    if (outcome_) return publisher_.repeat(*outcome_);
+    const Board::Lead lead = board().lead();
+    if (std::exchange(term_, lead.term) != lead.term) leaders_pulse_ = {};
+    if (lead.node != membership_.name()) {
+      leader_.reset();
+      if (lead.term > 0) leaders_pulse_.hear(board().pulse(lead.node));
+      if (lead.term == 0 || leaders_pulse_.silence() >= long_silence(seat_.nodes))
+        board().try_to_lead(lead.term + 1, membership_.name());
+      return;
+    }
+    if (!leader_) leader_.emplace(board(), seat_, options_, listener_, [this] { serve(); });
+    const auto result = leader_->lead();
+    // A leader that was only cut off for a while may have been replaced.
+    if (!result || board().lead().term != term_) return;
+    outcome_ = publisher_.publish(*result);
+    outcome_->interrupted = was_interrupted(*result);
+    board().post(*outcome_);
+  }
+
+  void judge_alone(const std::string& reason) {
+    const auto& job = local_.observer().job();
+    auto result = checks::conclude(job, checks::judge(*job).findings, options_.policy);
+    result.gaps.push_back(reason);
+    if (result.verdict == checks::Verdict::kClean) result.verdict = checks::Verdict::kInconclusive;
+    for (const checks::Finding& finding : result.findings) listener_.finding(finding);
+    outcome_ = publisher_.publish(result);
+  }
+
+  const OutFolder& out_;
+  const Seat& seat_;
+  const WatchOptions& options_;
+  const Listener& listener_;
+  const Publisher& publisher_;
+  Announcer announcer_;
+  LocalFolder traces_;
+  LocalJob local_;
+  Membership membership_;
+  std::optional<Leader> leader_;
+  std::optional<Outcome> outcome_;
+  Liveness leaders_pulse_;
+  int term_ = 0;
+  trace::Nanos inspection_ = 0;
+  trace::Nanos last_read_ = 0;
+  trace::Nanos last_conferred_ = 0;
+  trace::Nanos last_success_ = trace::now();
+  trace::Nanos ended_at_ = 0;
+  bool failure_told_ = false;
+};
+
+}  // namespace
+
+int watch_node(const Command& command, const OutFolder& out, const Seat& seat, const WatchOptions& options,
+               const Listener& listener, const Publisher& publisher) {
+  return NodeWatch(with_parts(command, options), out, seat, options, listener, publisher).run();
+}
+
+}  // namespace ranksan::supervisor

@@ -1,0 +1,22 @@
+// Watches one node of a job. The nodes share a folder, reach one verdict, and end the job together.
+#pragma once
+
+#include <functional>
+
+#include "harness/supervisor/cluster/board.hpp"
+#include "harness/supervisor/cluster/seat.hpp"
+#include "harness/supervisor/supervisor.hpp"
+
+namespace ranksan::supervisor {
+
+struct Publisher {
+  std::function<void()> clear;                               ///< Called on the first node, as the run opens.
+  std::function<Outcome(const checks::RunResult&)> publish;  ///< Called on the node that judges.
+  std::function<void(const Outcome&)> repeat;                ///< Called on the others.
+};
+
+/// Returns the outcome's status. Only the node that judges hears findings. Throws as watch() does, or FolderInUse.
+int watch_node(const Command& command, const OutFolder& out, const Seat& seat, const WatchOptions& options,
+               const Listener& listener, const Publisher& publisher);
+
+}  // namespace ranksan::supervisor

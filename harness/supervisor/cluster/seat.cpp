@@ -1,0 +1,107 @@
+#include "harness/supervisor/cluster/seat.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <charconv>
+#include <map>
+#include <optional>
+#include <stdexcept>
+#include <utility>
+
+namespace ranksan::supervisor {
+namespace {
+
+using Names = std::initializer_list<const char*>;
+
+std::optional<int> number_in(std::string_view text) {
+  int number = 0;
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), number);
+  if (error == std::errc::result_out_of_range) return INT32_MAX;
+  return error == std::errc() && end == text.end() && number >= 0 ? std::optional(number) : std::nullopt;
+}
+
+/// The command's `--flag value`, `--flag=value` and `NAME=value`, also where it is a line for a shell.
+class Settings {
+ public:
+  Settings(const std::vector<std::string>& command, const Environment& environment) : environment_(environment) {
+    constexpr const char* kBetweenWords = " \t\r\n\"';&|()\\";
+    std::string flag;
+    for (const std::string& argument : command) {
+      for (std::size_t end = 0, begin = 0; (begin = argument.find_first_not_of(kBetweenWords, end)) != argument.npos;) {
+        end = argument.find_first_of(kBetweenWords, begin);
+        const std::string word = argument.substr(begin, end - begin);
+        if (!flag.empty()) given_[std::exchange(flag, "")].back() = word;
+        const auto equals = word.find('=');
+        std::string name = word.substr(0, equals);
+        const bool is_flag = name.starts_with("--");
+        if (is_flag) std::ranges::replace(name, '_', '-');
+        if (is_flag || equals != word.npos) given_[name].push_back(equals == word.npos ? "" : word.substr(equals + 1));
+        if (is_flag && equals == word.npos) flag = name;
+      }
+    }
+  }
+
+  std::size_t count(const char* name) const { return given_.contains(name) ? given_.at(name).size() : 0; }
+
+  /// Of the first of these that the command, or else the environment, has. Empty if none.
+  std::string text(Names names) const {
+    for (const char* name : names) {
+      std::string value = count(name) > 0 ? given_.at(name).front() : std::string("$") + name;
+      if (!value.starts_with('$')) return value;
+      std::erase_if(value, [](char letter) { return letter == '$' || letter == '{' || letter == '}'; });
+      if (const auto found = environment_.variables().find(value); found != environment_.variables().end())
+        return found->second;
+    }
+    return "";
+  }
+  std::optional<int> number(Names names) const { return number_in(text(names)); }
+
+ private:
+  const Environment& environment_;
+  std::map<std::string, std::vector<std::string>> given_;
+};
+
+std::optional<Seat> from_launcher(const Settings& settings) {
+  // One command that starts several launchers watches them all.
+  if (settings.count("--standalone") > 0 || settings.count("--nnodes") > 1) return Seat();
+  const std::string range = settings.text({"--nnodes", "--num-machines", "PET_NNODES"});
+  const auto colon = range.find(':');
+  const auto fewest = number_in(range.substr(0, colon));
+  if (!fewest) return std::nullopt;
+  const int most = colon == range.npos ? *fewest : number_in(range.substr(colon + 1)).value_or(*fewest);
+  const auto rank = settings.number({"--node-rank", "--machine-rank", "PET_NODE_RANK", "NODE_RANK", "SLURM_NODEID"});
+  return Seat{most > 1, std::max(*fewest, 1), rank.value_or(trace::kNoRank), true};
+}
+
+std::optional<Seat> from_tasks(const Settings& settings) {
+  // A batch script has the allocation's count of tasks too, but is none of them.
+  const bool in_batch_script = settings.text({"ENVIRONMENT"}) == "BATCH" && settings.text({"SLURM_STEP_ID"}).empty();
+  const std::pair<std::optional<int>, std::optional<int>> sources[] = {
+      {in_batch_script ? std::nullopt : settings.number({"SLURM_STEP_NUM_TASKS", "SLURM_NTASKS"}),
+       settings.number({"SLURM_PROCID"})},
+      {settings.number({"OMPI_COMM_WORLD_SIZE"}), settings.number({"OMPI_COMM_WORLD_RANK"})},
+      {settings.count("RANK") > 1 ? std::nullopt : settings.number({"WORLD_SIZE"}), settings.number({"RANK"})}};
+  for (const auto& [count, rank] : sources) {
+    if (count > 1 && rank && rank < count) return Seat{true, *count, *rank};
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+Seat find_seat(const std::vector<std::string>& command, const Environment& environment, int nodes) {
+  const Settings settings(command, environment);
+  const auto launched = from_launcher(settings);
+  Seat seat = launched ? *launched : from_tasks(settings).value_or(Seat());
+  if (nodes > 0 && (nodes != seat.nodes || nodes == 1))
+    seat = {nodes > 1, nodes, settings.number({"--node-rank", "NODE_RANK"}).value_or(trace::kNoRank), true};
+  if (seat.nodes > Seat::kMostNodes)
+    throw std::invalid_argument(fmt::format("the job asks for more nodes than the limit of {}", Seat::kMostNodes));
+  // The address of the first node may be spelled differently on each, but not the port.
+  seat.job = fmt::format("{} nodes, Slurm job {}, rendezvous {}, port {}", seat.nodes, settings.text({"SLURM_JOB_ID"}),
+                         settings.text({"--rdzv-id"}), settings.text({"--master-port", "--main-process-port"}));
+  return seat;
+}
+
+}  // namespace ranksan::supervisor
