@@ -77,6 +77,7 @@ bool LocalJob::tick() {
     end(End::kInterrupted, 128 + signal);
   }
   const bool changed = observer_.update();
+  for (const trace::GpuMemory& fact : gpu_memory_.look(job())) observer_.add(fact.pid, fact);
   // While ranks still start, each must be seen before it can die.
   moving_ =
       changed && !job().end && !job().processes.empty() && job().time - job().processes.back().start.time > 2 * kSecond;

@@ -3,6 +3,7 @@
 #include <filesystem>
 
 #include "harness/supervisor/announcer.hpp"
+#include "harness/supervisor/gpu_memory.hpp"
 #include "harness/supervisor/launcher.hpp"
 #include "harness/supervisor/observer.hpp"
 #include "harness/supervisor/signals.hpp"
@@ -42,6 +43,7 @@ class LocalJob {
   const WatchOptions& options_;
   Observer observer_;
   Command command_;
+  GpuMemoryWatch gpu_memory_{command_.environment};
   trace::Launch launch_;
   Signals signals_;
   std::optional<Launcher> launcher_;
