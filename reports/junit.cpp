@@ -46,7 +46,9 @@ void append_case(pugi::xml_node suite, std::string_view suite_name, const Case& 
   set_text(outcome, test.details);
 }
 
-std::string document_of(std::string_view name, std::string_view hardware, const std::vector<Case>& cases) {
+using Properties = std::vector<std::pair<std::string, std::string>>;
+
+std::string document_of(std::string_view name, const Properties& properties, const std::vector<Case>& cases) {
   pugi::xml_document document;
   pugi::xml_node declaration = document.append_child(pugi::node_declaration);
   set(declaration, "version", "1.0");
@@ -68,9 +70,12 @@ std::string document_of(std::string_view name, std::string_view hardware, const 
     set(node, "time", fmt::format("{:.3f}", total_seconds));
   }
   set(suite, "skipped", count("skipped"));
-  const pugi::xml_node property = suite.append_child("properties").append_child("property");
-  set(property, "name", "hardware");
-  set(property, "value", hardware);
+  pugi::xml_node list = suite.append_child("properties");
+  for (const auto& [key, value] : properties) {
+    const pugi::xml_node property = list.append_child("property");
+    set(property, "name", key);
+    set(property, "value", value);
+  }
   for (const Case& test : cases) append_case(suite, name, test);
 
   std::ostringstream xml;
@@ -133,19 +138,24 @@ Case scenario_case(const ScenarioResult& scenario) {
 std::string junit_xml(const RunResult& run) {
   std::vector<Case> cases = {verdict_case(run)};
   for (const checks::KindInfo& kind : checks::all_kinds()) cases.push_back(kind_case(run, kind));
-  return document_of("ranksan.run", describe(run.hardware), cases);
+  return document_of("ranksan.run", {{"hardware", describe(run.hardware)}}, cases);
 }
 
 std::string junit_xml(const SuiteResult& suite) {
   std::vector<Case> cases;
   std::vector<std::string> hardware;
+  Properties properties = {{"hardware", ""}};
   for (const ScenarioResult& scenario : suite.scenarios) {
     cases.push_back(scenario_case(scenario));
-    for (std::string& used : hardware_used(scenario)) {
+    if (scenario.bug)
+      properties.emplace_back("hardware." + scenario.name, fmt::to_string(fmt::join(hardware_used(scenario), "; ")));
+    for (const NamedVariant& variant : variants(scenario)) {
+      std::string used = describe(variant.result.run.hardware);
       if (std::ranges::find(hardware, used) == hardware.end()) hardware.push_back(std::move(used));
     }
   }
-  return document_of("ranksan.test", fmt::to_string(fmt::join(hardware, "; ")), cases);
+  properties.front().second = fmt::to_string(fmt::join(hardware, "; "));
+  return document_of("ranksan.test", properties, cases);
 }
 
 }  // namespace ranksan::reports

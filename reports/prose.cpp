@@ -182,6 +182,7 @@ std::string scenario_text(const ScenarioResult& scenario, const Style& style) {
               : fmt::format("{:5.1f} s  {}", seconds(scenario), fmt::join(hardware_used(scenario), "; "));
   std::string text = fmt::format("{} {:<24} {}\n", paint(style, ink, fmt::format("{:<7}", outcome(scenario))),
                                  printable(scenario.name), paint(style, Ink::kDim, printable(detail)));
+  if (skipped && scenario.bug) text += remark(style, Ink::kBold, "bug variant", describe(scenario.bug->run.hardware));
   for (const auto& [variant, result] : variants(scenario)) {
     if (std::ranges::all_of(result.expectations, &Expectation::held)) continue;
     text += fmt::format("  {} variant, in {}:\n", variant, printable(result.folder));
@@ -203,6 +204,8 @@ std::string summary_text(const SuiteResult& suite, const Style& style) {
     }
     if (!names.empty()) text += fmt::format("{}: {}\n", wanted, fmt::join(names, ", "));
   }
+  for (const std::string& line : substitutions(suite)) text += fmt::format("note: {}\n", printable(line));
+  for (const std::string& gap : suite.gaps) text += fmt::format("{}: {}\n", paint(style, Ink::kYellow, "gap"), gap);
   return text + paint(style, ink_of(suite.verdict), tally(suite)) + '\n';
 }
 

@@ -26,6 +26,7 @@ struct VariantResult {
   std::string folder;  ///< Relative to the suite's. Holds the run's own report.html, and output.log.
   double seconds = 0;
   std::optional<checks::Kind> expected;  ///< The finding that the manifest asks of this variant, if any.
+  std::string why_virtual;               ///< Empty unless virtual GPUs stood in unasked.
 };
 
 struct ScenarioResult {
@@ -33,14 +34,15 @@ struct ScenarioResult {
   std::string summary;
   std::string source;  ///< The public report's address, or empty.
   bool passed = false;
-  std::string skipped;  ///< Why it did not run, if so. A skipped scenario has no variants and has not passed.
+  std::string skipped;  ///< Why it did not run, if so. A skipped scenario has not passed, though its bug may have run.
   std::optional<VariantResult> bug;
   std::optional<VariantResult> fixed;
 };
 
 struct SuiteResult {
-  Verdict verdict = Verdict::kInconclusive;  ///< Clean if every scenario held.
+  Verdict verdict = Verdict::kInconclusive;  ///< Clean if no scenario failed, and there is no gap.
   std::vector<ScenarioResult> scenarios;
+  std::vector<std::string> gaps;  ///< Why it cannot be called clean.
 };
 
 }  // namespace ranksan::reports

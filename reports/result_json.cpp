@@ -39,19 +39,27 @@ Json finding_json(const checks::Finding& finding) {
           {"locations", locations}};
 }
 
-Json hardware_json(const Hardware& hardware) {
+const char* gpus_name(const Hardware& hardware) {
   static constexpr std::array kGpus = {"none", "virtual", "real"};
-  return {{"gpus", kGpus.at(static_cast<std::size_t>(hardware.gpus))},
+  return kGpus.at(static_cast<std::size_t>(hardware.gpus));
+}
+
+Json hardware_json(const Hardware& hardware) {
+  return {{"gpus", gpus_name(hardware)},
           {"count", hardware.count},
           {"model", text_or_null(hardware.model)},
+          {"shared", hardware.shared},
           {"description", describe(hardware)}};
 }
 
 Json job_json(const trace::Job& job) {
   const std::optional<double> duration = seconds(job);
+  std::size_t kernels = 0;
+  for (const trace::Process& process : job.processes) kernels += process.kernels.size();
   return {{"command", trace::without_secrets(job.launch.command)},
           {"directory", text_or_null(job.launch.directory)},
           {"world_size", rank_count(job)},
+          {"kernels", kernels},
           {"ended", job.end ? Json(job.end->how) : Json()},
           {"exit_status", or_null(exit_status(job))},
           {"seconds", duration ? Json(to_milliseconds(*duration)) : Json()}};
@@ -71,14 +79,22 @@ Json variant_json(const std::optional<VariantResult>& variant) {
           {"findings", array_of(variant->run.findings, finding_json)},
           {"expectations", array_of(variant->expectations, expectation_json)},
           {"hardware", hardware_json(variant->run.hardware)},
+          {"why_virtual", text_or_null(variant->why_virtual)},
           {"folder", variant->folder},
           {"seconds", to_milliseconds(variant->seconds)}};
+}
+
+Json gpus_json(const ScenarioResult& scenario) {
+  if (!scenario.bug) return nullptr;
+  const Hardware& hardware = scenario.bug->run.hardware;
+  return scenario.fixed && scenario.fixed->run.hardware.gpus != hardware.gpus ? "mixed" : gpus_name(hardware);
 }
 
 Json scenario_json(const ScenarioResult& scenario) {
   return {{"name", scenario.name},
           {"passed", scenario.passed},
           {"skipped", text_or_null(scenario.skipped)},
+          {"gpus", gpus_json(scenario)},
           {"summary", scenario.summary},
           {"source", text_or_null(scenario.source)},
           {"bug", variant_json(scenario.bug)},
@@ -115,6 +131,7 @@ std::string result_json(const SuiteResult& suite) {
     finding["variant"] = unexpected.variant.name;
     return finding;
   });
+  result["gaps"] = suite.gaps;
   result["scenarios"] = array_of(suite.scenarios, scenario_json);
   return dump(result, kIndent) + '\n';
 }

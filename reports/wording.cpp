@@ -4,6 +4,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <map>
 
 #include "harness/trace/secrets.hpp"
 #include "reports/reports.hpp"
@@ -16,8 +17,10 @@ std::string_view name(Verdict verdict) {
 
 std::string describe(const Hardware& hardware) {
   if (hardware.gpus == Hardware::Gpus::kNone) return "CPU only";
-  if (hardware.gpus == Hardware::Gpus::kVirtual) return count_of(hardware.count, "virtual GPU");
-  return count_of(hardware.count, "real GPU") + (hardware.model.empty() ? "" : " (" + hardware.model + ")");
+  const bool is_virtual = hardware.gpus == Hardware::Gpus::kVirtual;
+  const std::string gpus = count_of(
+      hardware.count, fmt::format("{}{} GPU", hardware.shared ? "shared " : "", is_virtual ? "virtual" : "real"));
+  return gpus + (is_virtual || hardware.model.empty() ? "" : " (" + hardware.model + ")");
 }
 
 std::string count_of(std::size_t count, std::string_view noun) {
@@ -106,11 +109,23 @@ std::vector<NamedVariant> variants(const ScenarioResult& scenario) {
 
 std::vector<std::string> hardware_used(const ScenarioResult& scenario) {
   std::vector<std::string> used;
-  for (const NamedVariant& variant : variants(scenario)) {
-    std::string hardware = describe(variant.result.run.hardware);
-    if (std::ranges::find(used, hardware) == used.end()) used.push_back(std::move(hardware));
-  }
+  const std::vector<NamedVariant> ran = variants(scenario);
+  for (const NamedVariant& variant : ran) used.push_back(describe(variant.result.run.hardware));
+  if (used.size() == 2 && used[0] == used[1]) return {used[0]};
+  for (std::size_t i = 0; i < used.size(); ++i) used[i] = fmt::format("{}: {}", ran[i].name, used[i]);
   return used;
+}
+
+std::vector<std::string> substitutions(const SuiteResult& suite) {
+  std::map<std::string, std::size_t> counts;
+  for (const ScenarioResult& scenario : suite.scenarios) {
+    const std::vector<NamedVariant> ran = variants(scenario);
+    if (!ran.empty() && !ran.back().result.why_virtual.empty()) ++counts[ran.back().result.why_virtual];
+  }
+  std::vector<std::string> lines;
+  for (const auto& [reason, count] : counts)
+    lines.push_back(fmt::format("virtual GPUs stood in for {}: {}", count_of(count, "scenario"), reason));
+  return lines;
 }
 
 double seconds(const ScenarioResult& scenario) {

@@ -41,8 +41,10 @@ std::string short_path(const std::string& file, const std::filesystem::path& dir
 std::string_view outcome(const ScenarioResult& scenario);
 /// As in "4 of 5 scenarios held".
 std::string tally(const SuiteResult& suite);
-/// Each kind of hardware that a variant ran on.
+/// What both variants ran on, or else a line for each that ran.
 std::vector<std::string> hardware_used(const ScenarioResult& scenario);
+/// A line for each reason why virtual GPUs stood in for real ones.
+std::vector<std::string> substitutions(const SuiteResult& suite);
 double seconds(const ScenarioResult& scenario);
 /// A line for each expectation that did not hold.
 std::vector<std::string> failures(const ScenarioResult& scenario);

@@ -196,8 +196,6 @@ void announce_cupti() {
   }
 }
 
-bool cupti_subscribed() { return subscriber != nullptr; }
-
 void release_cupti() {
   CUpti_SubscriberHandle handle = OwnCudaCalls::active() ? nullptr : subscriber.exchange(nullptr);
   if (handle == nullptr) return;

@@ -7,7 +7,6 @@ namespace ranksan::probe {
 void subscribe_to_cupti();
 /// For a process that has become a rank: records whether it has CUPTI, and starts --trace-kernels.
 void announce_cupti();
-bool cupti_subscribed();
 /// Leaves CUPTI to a tool of the job's, for good.
 void release_cupti();
 

@@ -98,8 +98,21 @@ Variant read_variant(const Table& table) {
   return variant;
 }
 
+void read_gpus(const Table& top, Manifest& manifest) {
+  manifest.gpus_optional = top.has("optional_gpus");
+  if (manifest.gpus_optional && top.has("gpus")) refuse(top["gpus"].source(), "give gpus or optional_gpus, not both");
+  manifest.gpus =
+      static_cast<int>(top.integer(manifest.gpus_optional ? "optional_gpus" : "gpus", 0, kMostRanks).value_or(0));
+  if (!top.has("share_gpu")) return;
+  if (!top["share_gpu"].is_boolean()) refuse(top["share_gpu"].source(), "share_gpu takes true or false");
+  manifest.share_gpu = top["share_gpu"].value_or(true);
+}
+
 void read_bug(const toml::node& node, Manifest& manifest) {
-  const Table bug(node, "[bug]", {"command", "kind", "blames", "at", "evidence"});
+  const Table bug(node, "[bug]", {"command", "kind", "blames", "at", "gpus", "evidence"});
+  manifest.bug_gpus = static_cast<int>(bug.integer("gpus", 1, kMostRanks).value_or(0));
+  if (manifest.bug_gpus > manifest.gpus)
+    refuse(bug["gpus"].source(), "the bug cannot need more gpus than the scenario has");
   manifest.bug = read_variant(bug);
   try {
     manifest.kind = checks::kind_named(bug.text("kind")).kind;
@@ -153,12 +166,13 @@ Manifest read_manifest(const fs::path& folder) {
            fmt::format("this RankSan reads manifests up to format {}: upgrade it", kFormat));
   }
   const Table top(document, "the manifest",
-                  {"format", "summary", "source", "ranks", "gpus", "stall_timeout", "loss", "bug", "fixed"});
+                  {"format", "summary", "source", "ranks", "gpus", "optional_gpus", "share_gpu", "stall_timeout",
+                   "loss", "bug", "fixed"});
   top.integer("format", 1, kFormat);
   Manifest manifest{fs::canonical(folder).filename(), fs::canonical(folder), top.text_or_empty("summary"),
                     top.text_or_empty("source")};
   manifest.ranks = static_cast<int>(top.integer("ranks", 1, kMostRanks).value_or(0));
-  manifest.gpus = static_cast<int>(top.integer("gpus", 0, kMostRanks).value_or(0));
+  read_gpus(top, manifest);
   manifest.stall_timeout = top.integer("stall_timeout", 1, 86400);
   manifest.loss = read_loss(top);
   read_bug(top["bug"], manifest);

@@ -32,10 +32,13 @@ struct Manifest {
   std::string source;
   int ranks = 0;  ///< Zero: the command starts its own.
   int gpus = 0;
+  bool gpus_optional = false;  ///< Without real GPUs, the CPU will do.
+  bool share_gpu = true;       ///< One real GPU may stand for all.
   std::optional<double> stall_timeout;
   std::string loss;  ///< A pattern whose group is the loss. Empty: it is not checked.
 
   Variant bug;
+  int bug_gpus = 0;  ///< The bug shows on so few. Zero: it needs them all.
   checks::Kind kind = checks::Kind::kJobFailed;
   std::vector<int> blames;
   std::string at;  ///< Empty: the finding has no line.

@@ -107,6 +107,8 @@ std::string report_html(const RunResult& run) {
 std::string report_html(const SuiteResult& suite) {
   const Json data = {{"verdict", name(suite.verdict)},
                      {"tally", tally(suite)},
+                     {"gaps", shown(suite.gaps)},
+                     {"notes", shown(substitutions(suite))},
                      {"scenarios", array_of(suite.scenarios, scenario_data)}};
   return render({.view = "suite", .title = tally(suite), .data = dump(data), .text = full_text(suite)});
 }

@@ -30,6 +30,8 @@ class EventPacker {
                                         event.lane == Lane::kSteps ? kAbsent : index(event.label()),
                                         place,
                                         source};
+    if (const trace::Kernel* kernel = event.kernel)
+      fields.insert(fields.end(), {kernel->device, static_cast<std::int64_t>(kernel->stream), kernel->bytes});
     if (event.lane != Lane::kCollectives) return fields;
 
     const trace::Collective& collective = *event.collective;

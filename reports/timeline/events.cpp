@@ -15,7 +15,7 @@ using trace::SpanKind;
 
 namespace {
 
-constexpr std::array kLaneNames = {"steps", "host", "waits", "collectives"};
+constexpr std::array kLaneNames = {"steps", "host", "waits", "collectives", "kernels"};
 
 /// A step lasts from its forward to the end of the last backward or optimizer step before the next forward.
 std::vector<Event> steps_of(const std::vector<Event>& spans) {
@@ -75,6 +75,7 @@ trace::SiteId Event::site() const {
 
 std::string Event::label() const {
   if (lane == Lane::kSteps) return fmt::format("step {}", step);
+  if (kernel != nullptr) return std::string(kernel_name);
   if (span == nullptr) return trace::describe(collective->signature);
   if (collective == nullptr) return std::string(trace::name(span->kind));
   return fmt::format("wait for {}", trace::name(collective->signature.op));
@@ -109,7 +110,15 @@ Timeline::Events Timeline::events_of(int rank, std::size_t most) const {
   }
   std::ranges::stable_sort(events, {}, &Event::began);
 
-  Nanos whole_since = trim(events, most);
+  const std::size_t kernel_count = std::min(process->kernels.size(), most / 2);
+  Nanos whole_since = trim(events, most - kernel_count);
+  for (auto kernel = process->kernels.end() - kernel_count; kernel != process->kernels.end(); ++kernel) {
+    const auto known = job_.kernel_names.find(kernel->name);
+    events.push_back(event_at(Lane::kKernels, kernel->began, kernel->ended, {}));
+    events.back().kernel = &*kernel;
+    events.back().kernel_name = known != job_.kernel_names.end() ? std::string_view(known->second) : "kernel";
+  }
+  if (kernel_count > 0) std::ranges::stable_sort(events, {}, &Event::began);
   if (process->spans.size() == trace::Process::kWindow) {
     whole_since = std::max(whole_since, process->spans.front().began - origins_[rank]);
   }

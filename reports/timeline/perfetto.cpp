@@ -61,6 +61,11 @@ class Exporter {
  private:
   Json arguments(const Timeline& timeline, int rank, const Event& event) {
     Json args;
+    if (const trace::Kernel* kernel = event.kernel) {
+      args = {{"device", kernel->device}, {"stream", kernel->stream}};
+      if (kernel->bytes > 0) args["bytes"] = kernel->bytes;
+      return args;
+    }
     args["step"] = event.step;
     if (event.state != EventState::kDone) args["state"] = event.state == EventState::kFailed ? "failed" : "unfinished";
     if (const std::string& place = place_of(event.site()); !place.empty()) args["source"] = place;

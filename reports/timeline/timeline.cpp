@@ -85,6 +85,7 @@ void Timeline::find_extent() {
     };
     for (const trace::Collective& each : world_.ranks[rank]->collectives) include(each.issued, each.ended);
     for (const trace::Span& span : world_.ranks[rank]->spans) include(span.began, span.ended);
+    for (const trace::Kernel& kernel : world_.ranks[rank]->kernels) include(kernel.began, kernel.ended);
   }
   if (first > last) return;
   // What never finished lasted as long as the job, but the job's end was read from one host's clock.

@@ -13,7 +13,7 @@
 
 namespace ranksan::reports {
 
-enum class Lane { kSteps, kHost, kWaits, kCollectives };
+enum class Lane { kSteps, kHost, kWaits, kCollectives, kKernels };
 enum class EventState { kDone, kUnfinished, kFailed };
 std::string_view name(Lane lane);
 
@@ -27,6 +27,8 @@ struct Event {
   std::uint32_t step = 0;
   const trace::Span* span = nullptr;
   const trace::Collective* collective = nullptr;  ///< The event's own, or the one that it waits for.
+  const trace::Kernel* kernel = nullptr;
+  std::string_view kernel_name;
 
   trace::SiteId site() const;
   /// As in "step 3", "backward" or "all_reduce float32[161] SUM".
@@ -56,6 +58,7 @@ class Timeline {
     trace::Nanos whole_since = 0;  ///< Earlier events are missing.
   };
   /// At most `most`: the oldest that never finished, since a hang starts there, and then the latest.
+  /// Kernels take up to half of that, and `whole_since` does not speak of them.
   Events events_of(int rank, std::size_t most) const;
   /// Null for a send, a receive or the creation of a group.
   const Meeting* meeting(int rank, const trace::Collective& collective) const;

@@ -2,6 +2,8 @@
 // is its own, hears "all of the data", and shuffles with the same seed on every rank. Nothing fails: the job
 // just spends every rank on one rank's gradient.
 
+#include <torch/cuda.h>
+
 #include "common/program.hpp"
 #include "common/toy.hpp"
 
@@ -17,7 +19,7 @@ ranksan::DataLoader make_loader(Variant variant) {
 
 void train(Variant variant) {
   const ranksan::DataLoader loader = make_loader(variant);
-  const ranksan::World world({.device = at::kCPU});
+  const ranksan::World world({.device = torch::cuda::device_count() > 1 ? at::kCUDA : at::kCPU});
   const torch::nn::Sequential net = network(world.device());
   ranksan::DistributedDataParallel model(net, world.group());
   torch::optim::SGD optimizer(net->parameters(), kLearningRate);

@@ -15,9 +15,12 @@ def attach() -> None:
     cuda: Any = torch.cuda
     gpu = os.environ["RANKSAN_SHARED_GPU"]
 
+    # Like NVML's count, this one does not start CUDA, so the process may still fork.
+    def device_count() -> int:
+        return int(count())
+
     def nvml_index(_device: object) -> int:
         return int(gpu if gpu.isdecimal() else cuda._raw_device_uuid_nvml().index(gpu))
 
-    # Like NVML's count, this one does not start CUDA, so the process may still fork.
-    cuda._device_count_nvml = count
+    cuda._device_count_nvml = device_count
     cuda._get_nvml_device_index = cuda.memory._get_nvml_device_index = nvml_index

@@ -57,7 +57,7 @@ function scenarioArticle(scenario, index) {
       scenario.source && h("p.muted.text", "Public report: ", sourceLink(scenario.source)),
       scenario.skipped && callout("warn", "Skipped", h("p.text", scenario.skipped)),
     ),
-    !scenario.skipped &&
+    (!scenario.skipped || scenario.bug) &&
       h("div.variants", variantColumn("With the bug", scenario.bug), variantColumn("With the fix", scenario.fixed)),
   );
 }
@@ -85,6 +85,8 @@ views.suite = (suite) => {
   return [
     verdictHeading(VERDICT_TONES[suite.verdict], suite.tally, "", counts),
     h("p.statement", "A scenario holds if its bug is found where the manifest says, and its fix runs clean with the evidence asked for."),
+    suite.gaps.length > 0 && callout("warn", "Why it did not pass", bullets(suite.gaps)),
+    suite.notes.map((note) => h("p.muted.text", capitalise(note), ".")),
     h("div.panel", table(["Result", "Scenario", "Finding, or what went wrong", "Hardware", "Time"], scenarios.map(scenarioRow))),
     scenarios.map(scenarioArticle),
   ];

@@ -12,6 +12,8 @@ function eventDetails(event) {
     ["Collective", met && `#${event.sequence} of group "${event.group}"`],
     ["Arrived", arrivals],
     ["Late by", event.late > 0 && describeDuration(event.late)],
+    ["Stream", event.lane === "kernels" && `${event.stream} of cuda:${event.device}`],
+    ["Size", event.bytes > 0 && countOf(event.bytes, "byte")],
     ["Source", event.place && [h("span.place", event.place), " ", h("code", event.source)]],
   ];
   return [

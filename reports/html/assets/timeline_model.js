@@ -1,6 +1,6 @@
 // The timeline's events, the tracks that they lie on, and the part of time that is in view. Times are microseconds.
 
-const LANES = ["steps", "host", "waits", "collectives"];
+const LANES = ["steps", "host", "waits", "collectives", "kernels"];
 const STATES = ["done", "unfinished", "failed"];
 const TRACK_HEIGHT = 19;
 const AXIS_HEIGHT = 24;
@@ -10,10 +10,12 @@ const SHORTEST_VIEW = 20;
 
 /** The mirror of EventPacker in timeline_data.cpp. */
 function unpackEvent(fields, texts, row) {
-  const [lane, depth, state, began, length, step, label, place, source, ...met] = fields;
-  const [meeting, group, sequence, arrived, size, lastRank, late = 0] = met;
+  const [lane, depth, state, began, length, step, label, place, source, ...rest] = fields;
+  const isKernel = LANES[lane] === "kernels";
+  const [meeting, group, sequence, arrived, size, lastRank, late = 0] = isKernel ? [] : rest;
+  const [device, stream, bytes] = isKernel ? rest : [];
   return {
-    row, depth, began, step, meeting, sequence, arrived, size, lastRank, late,
+    row, depth, began, step, meeting, sequence, arrived, size, lastRank, late, device, stream, bytes,
     lane: LANES[lane],
     state: STATES[state],
     ended: began + length,

@@ -21,6 +21,11 @@ function describeTime(time, resolution) {
   return `${(time / 1e6).toFixed(clamp(-Math.floor(Math.log10(resolution / 1e6) + 1e-9), 0, 6))} s`;
 }
 
+/** A kernel's name loses its arguments and namespaces, and any other label all but its first word. */
+function shortLabel({ lane, label }) {
+  return lane === "kernels" ? label.replaceAll("(anonymous namespace)", "").split(/[<(]/)[0].split("::").at(-1) : label.split(" ")[0];
+}
+
 class TimelinePainter {
   constructor(canvas, model) {
     Object.assign(this, { model }, startPainting(canvas, model.height));
@@ -103,7 +108,7 @@ class TimelinePainter {
       const broken = event.state !== "done";
       this.box(broken ? "bad-soft" : lane, left, y, right - left, height);
       if (broken) this.outline("bad", 1, [4, 2], left + 0.5, y + 0.5, right - left - 1, height - 1);
-      const short = lane === "steps" ? `${event.step}` : (SHORT_LABELS[event.label] ?? event.label.split(" ")[0]);
+      const short = lane === "steps" ? `${event.step}` : (SHORT_LABELS[event.label] ?? shortLabel(event));
       const texts = broken ? [`✕ ${event.label}: ${event.state}`, `✕ ${short}`, "✕"] : [event.label, short];
       this.label("text", texts, left, right, middle);
     }

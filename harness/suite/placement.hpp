@@ -1,0 +1,33 @@
+// Chooses what each variant of a scenario runs on.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "harness/suite/manifest.hpp"
+#include "harness/supervisor/installation.hpp"
+#include "harness/supervisor/real_gpus.hpp"
+
+namespace ranksan::suite {
+
+enum class GpuChoice { kAuto, kReal, kVirtual };
+/// The value of --gpus.
+GpuChoice gpu_choice_named(std::string_view name);
+
+struct Placement {
+  enum class On { kCpu, kVirtualGpus, kRealGpus, kSharedGpu, kNothing };
+  On on = On::kCpu;
+  int gpus = 0;        ///< How many the job sees.
+  std::string reason;  ///< Why it cannot run, or why virtual GPUs stand in unasked.
+
+  bool is_real() const { return on == On::kRealGpus || on == On::kSharedGpu; }
+};
+
+/// Less those that this PyTorch cannot use.
+supervisor::RealGpus usable_gpus(supervisor::RealGpus machine, const supervisor::PyTorch& pytorch);
+
+Placement place(const Manifest& manifest, bool is_bug, GpuChoice choice, const supervisor::RealGpus& usable,
+                const supervisor::PyTorch& pytorch);
+
+}  // namespace ranksan::suite
