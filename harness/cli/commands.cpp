@@ -110,7 +110,8 @@ int test(const Arguments& arguments) {
   const auto out = open_out(arguments);
   reports::remove_files(out.path());
   reports::Console console(STDOUT_FILENO);
-  return finish(suite::run_suite(scenarios, out.path(), console), out.path(), console);
+  const auto result = suite::run_suite(scenarios, out.path(), console, suite::gpu_choice_named(arguments.gpus));
+  return finish(result, out.path(), console);
 }
 
 int report(const Arguments& arguments) {
