@@ -92,8 +92,10 @@ ncclResult_t Communicator::state() const {
 }
 
 void Communicator::require_connected() const {
-  if (state() != ncclSuccess)
+  const ncclResult_t now = state();
+  if (now == ncclInProgress)
     fail_argument("Attempt to use communicator before the previous operation returned ncclSuccess");
+  if (now != ncclSuccess) throw NcclError{now, "the communicator's set-up has failed"};
 }
 
 Communicator::Membership Communicator::split(int color, int key) {
@@ -160,6 +162,11 @@ Marker Communicator::last_work() {
 void Communicator::set_last_work(Marker marker) {
   const std::lock_guard lock(mutex_);
   last_work_ = std::move(marker);
+}
+
+void Communicator::finalize() {
+  require_connected();
+  if (finalized_.exchange(true)) fail_argument("the communicator has been finalized already");
 }
 
 void Communicator::abort() {

@@ -1,6 +1,7 @@
 // One rank's end of a communicator.
 #pragma once
 
+#include <atomic>
 #include <functional>
 #include <future>
 #include <map>
@@ -50,6 +51,7 @@ class Communicator : public std::enable_shared_from_this<Communicator> {
   Marker last_work();
   void set_last_work(Marker marker);
 
+  void finalize();
   void abort();
   // Invalidates the handle. Work that is still queued keeps the communicator alive.
   void release();
@@ -63,6 +65,7 @@ class Communicator : public std::enable_shared_from_this<Communicator> {
   const uint64_t key_;
   Fabric fabric_;
   std::shared_future<ncclResult_t> connected_;
+  std::atomic<bool> finalized_ = false;
   std::mutex mutex_;
   Marker last_work_;
   std::map<ncclRedOp_t, Factor> factors_;

@@ -12,6 +12,13 @@ namespace ranksan::vgpu {
 namespace {
 
 bool is_blocking(const ncclConfig_t* config, bool otherwise) {
+  constexpr ncclConfig_t kInitial = NCCL_CONFIG_INITIALIZER;
+  if (config && config->magic != kInitial.magic) {
+    fail_argument("ncclConfig_t argument not initialized via NCCL_CONFIG_INITIALIZER");
+  }
+  if (config && config->blocking != NCCL_CONFIG_UNDEF_INT && config->blocking != 0 && config->blocking != 1) {
+    fail_argument("Invalid config blocking attribute value " + std::to_string(config->blocking));
+  }
   if (const char* forced = std::getenv("NCCL_COMM_BLOCKING")) return std::strcmp(forced, "0") != 0;
   return config == nullptr || config->blocking == NCCL_CONFIG_UNDEF_INT ? otherwise : config->blocking != 0;
 }
@@ -23,7 +30,7 @@ uint64_t key_of(const ncclUniqueId& id) {
 }
 
 ncclResult_t join(ncclComm_t* handle, const Communicator::Membership& membership, Device& device, bool blocking) {
-  if (handle == nullptr) fail_argument("newcomm argument is NULL");
+  output(handle, "newcomm") = nullptr;
   const auto communicator = Communicator::create(membership, device, blocking);
   *handle = communicator->handle();
   return await_connection(communicator);
@@ -37,11 +44,21 @@ ncclResult_t with_communicator(ncclComm_t handle, Body&& body) {
   });
 }
 
-ncclResult_t refuse_device_interface() {
-  return nccl_call([]() -> ncclResult_t {
-    throw NcclError{ncclInvalidUsage, report_unsupported("NCCL's device interface (symmetric memory)",
-                                                         "use torch.distributed's ordinary collectives")};
+// A description is not there until the set-up is over.
+template <class Read>
+ncclResult_t describe(ncclComm_t handle, int* answer, Read&& read) {
+  return with_communicator(handle, [&](Communicator& communicator) {
+    communicator.require_connected();
+    output(answer, "output") = read(communicator);
   });
+}
+
+ncclResult_t refuse_call(const char* what, const char* way_out) {
+  return nccl_call([&]() -> ncclResult_t { throw NcclError{ncclInvalidUsage, report_unsupported(what, way_out)}; });
+}
+
+ncclResult_t refuse_device_interface() {
+  return refuse_call("NCCL's device interface (symmetric memory)", "use torch.distributed's ordinary collectives");
 }
 
 }  // namespace
@@ -64,7 +81,11 @@ ncclResult_t ncclGetUniqueId(ncclUniqueId* id) {
 }
 
 ncclResult_t ncclCommInitRankConfig(ncclComm_t* comm, int size, ncclUniqueId id, int rank, ncclConfig_t* config) {
-  return nccl_call([&] { return join(comm, {key_of(id), rank, size}, current_device(), is_blocking(config, true)); });
+  return grouped_call([&] {
+    Device& device = active_device();
+    output(comm, "newcomm") = nullptr;
+    return join(comm, {key_of(id), rank, size}, device, is_blocking(config, true));
+  });
 }
 
 ncclResult_t ncclCommInitRank(ncclComm_t* comm, int size, ncclUniqueId id, int rank) {
@@ -73,7 +94,7 @@ ncclResult_t ncclCommInitRank(ncclComm_t* comm, int size, ncclUniqueId id, int r
 
 ncclResult_t ncclCommInitRankScalable(ncclComm_t* comm, int size, int rank, int id_count, ncclUniqueId* ids,
                                       ncclConfig_t* config) {
-  if (id_count < 1 || ids == nullptr) return ncclInvalidArgument;
+  if (id_count < 1 || id_count > size || ids == nullptr) return ncclInvalidArgument;
   return ncclCommInitRankConfig(comm, size, ids[0], rank, config);
 }
 
@@ -81,7 +102,14 @@ ncclResult_t ncclCommInitAll(ncclComm_t* comms, int size, const int* ordinals) {
   return nccl_call([&] {
     if (comms == nullptr || size < 0) fail_argument("Invalid device count requested : " + std::to_string(size));
     std::vector<Device*> devices;
-    for (int rank = 0; rank < size; ++rank) devices.push_back(&device_at(ordinals ? ordinals[rank] : rank));
+    restore_callers_device();
+    for (int rank = 0; rank < size; ++rank) {
+      const int ordinal = ordinals ? ordinals[rank] : rank;
+      if (ordinals && (ordinal < 0 || ordinal >= device_count())) {
+        fail_argument("Invalid device " + std::to_string(ordinal));
+      }
+      devices.push_back(&device_at(ordinal));
+    }
     ncclUniqueId id;
     ncclGetUniqueId(&id);
     ncclGroupStart();
@@ -91,11 +119,11 @@ ncclResult_t ncclCommInitAll(ncclComm_t* comms, int size, const int* ordinals) {
 }
 
 ncclResult_t ncclCommSplit(ncclComm_t comm, int color, int key, ncclComm_t* child, ncclConfig_t* config) {
-  return nccl_call([&] {
+  return grouped_call([&] {
+    restore_callers_device();
     const auto parent = Communicator::find(comm);
     parent->require_connected();
-    if (child == nullptr) fail_argument("newcomm argument is NULL");
-    *child = nullptr;
+    output(child, "newcomm") = nullptr;
     const Communicator::Membership membership = parent->split(color, key);
     if (membership.size == 0) return ncclSuccess;
     return join(child, membership, parent->device, is_blocking(config, parent->blocking));
@@ -105,7 +133,8 @@ ncclResult_t ncclCommSplit(ncclComm_t comm, int color, int key, ncclComm_t* chil
 #if NCCL_VERSION_CODE >= NCCL_VERSION(2, 27, 0)
 ncclResult_t ncclCommShrink(ncclComm_t comm, int* excluded, int count, ncclComm_t* child, ncclConfig_t* config,
                             int flags) {
-  return nccl_call([&] {
+  return grouped_call([&] {
+    restore_callers_device();
     const auto parent = Communicator::find(comm);
     if (excluded == nullptr || count < 1) fail_argument("excludeRanksList is empty");
     const Communicator::Membership membership = parent->shrink({excluded, excluded + count});
@@ -134,7 +163,11 @@ ncclResult_t ncclCommDeregister(const ncclComm_t comm, void*) {
 
 ncclResult_t ncclCommFinalize(ncclComm_t comm) {
   if (comm == nullptr) return ncclSuccess;
-  return with_communicator(comm, [](Communicator& communicator) { block_host(communicator.last_work()); });
+  return with_communicator(comm, [](Communicator& communicator) {
+    communicator.finalize();
+    block_host(communicator.last_work());
+    if (communicator.blocking) restore_callers_device();
+  });
 }
 
 ncclResult_t ncclCommDestroy(ncclComm_t comm) {
@@ -142,6 +175,7 @@ ncclResult_t ncclCommDestroy(ncclComm_t comm) {
   return with_communicator(comm, [](Communicator& communicator) {
     block_host(communicator.last_work());
     communicator.release();
+    restore_callers_device();
   });
 }
 
@@ -150,23 +184,25 @@ ncclResult_t ncclCommAbort(ncclComm_t comm) {
   return with_communicator(comm, [](Communicator& communicator) {
     communicator.abort();
     communicator.release();
+    restore_callers_device();
   });
 }
 
 ncclResult_t ncclCommGetAsyncError(ncclComm_t comm, ncclResult_t* state) {
-  return with_communicator(comm, [&](Communicator& communicator) { *state = communicator.state(); });
+  return with_communicator(comm,
+                           [&](Communicator& communicator) { output(state, "asyncError") = communicator.state(); });
 }
 
 ncclResult_t ncclCommCount(const ncclComm_t comm, int* size) {
-  return with_communicator(comm, [&](Communicator& communicator) { *size = communicator.size(); });
+  return describe(comm, size, [](Communicator& communicator) { return communicator.size(); });
 }
 
 ncclResult_t ncclCommUserRank(const ncclComm_t comm, int* rank) {
-  return with_communicator(comm, [&](Communicator& communicator) { *rank = communicator.rank(); });
+  return describe(comm, rank, [](Communicator& communicator) { return communicator.rank(); });
 }
 
 ncclResult_t ncclCommCuDevice(const ncclComm_t comm, int* ordinal) {
-  return with_communicator(comm, [&](Communicator& communicator) { *ordinal = communicator.device.ordinal; });
+  return describe(comm, ordinal, [](Communicator& communicator) { return communicator.device.ordinal; });
 }
 
 ncclResult_t ncclMemAlloc(void** pointer, size_t size) {
@@ -177,6 +213,7 @@ ncclResult_t ncclMemFree(void* pointer) {
   return cudaFree(pointer) == cudaSuccess ? ncclSuccess : ncclUnhandledCudaError;
 }
 
+ncclResult_t ncclCommRevoke(ncclComm_t, int) { return refuse_call("ncclCommRevoke", "abort the communicator"); }
 ncclResult_t ncclDevCommCreate() { return refuse_device_interface(); }
 ncclResult_t ncclDevCommDestroy() { return refuse_device_interface(); }
 

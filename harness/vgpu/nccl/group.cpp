@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "../recorded_work.hpp"
 #include "../runtime/system.hpp"
 #include "error.hpp"
 
@@ -17,6 +18,7 @@ struct Batch {
 
 struct Group {
   int depth = 0;
+  ncclResult_t error = ncclSuccess;
   std::vector<Batch> batches;
   std::vector<std::shared_ptr<Communicator>> connecting;
 };
@@ -39,7 +41,10 @@ void launch(Stream& lead, std::vector<Batch> batches) {
     for (Stream* stream : batch.streams) lead.wait_for(stream->end());
   }
   const auto shared = std::make_shared<const std::vector<Batch>>(std::move(batches));
-  lead.enqueue_wait([shared] { run_batches(*shared); });
+  {
+    const RecordedWork recorded(reinterpret_cast<cudaStream_t>(&lead), "NCCL kernel");
+    lead.enqueue_wait([shared] { run_batches(*shared); });
+  }
   const Marker end = lead.end();
   for (const Batch& batch : *shared) {
     batch.communicator->set_last_work(end);
@@ -50,6 +55,11 @@ void launch(Stream& lead, std::vector<Batch> batches) {
 ncclResult_t close_if_outermost() {
   if (open_group.depth > 0) return ncclSuccess;
   Group group = std::exchange(open_group, {});
+  if (group.error != ncclSuccess) return group.error;
+  const auto is_launched = [](const Batch& batch) {
+    return batch.communicator->blocking && batch.communicator->size() > 1;
+  };
+  if (std::ranges::any_of(group.batches, is_launched)) restore_callers_device();
 
   std::map<Stream*, std::vector<Batch>> by_lead;
   for (Batch& batch : group.batches) by_lead[batch.streams.front()].push_back(std::move(batch));
@@ -69,6 +79,14 @@ void leave_group() {
 }
 
 }  // namespace
+
+void restore_callers_device() { active_device(); }
+
+ncclResult_t grouped_call(const std::function<ncclResult_t()>& body) {
+  const ncclResult_t result = nccl_call(body);
+  if (open_group.depth > 0 && result != ncclSuccess && result != ncclInProgress) open_group.error = result;
+  return result;
+}
 
 ncclResult_t submit(std::shared_ptr<Communicator> communicator, cudaStream_t handle, const Operation& operation) {
   Stream& stream =
@@ -106,7 +124,13 @@ ncclResult_t ncclGroupEnd() {
 ncclResult_t ncclGroupSimulateEnd(ncclSimInfo_t* simulation) {
   return nccl_call([&] {
     leave_group();
-    if (open_group.depth == 0) open_group.batches.clear();
+    if (open_group.depth > 0) return ncclSuccess;
+    constexpr ncclSimInfo_t kInitial = NCCL_SIM_INFO_INITIALIZER;
+    if (simulation && simulation->magic != kInitial.magic) {
+      open_group = {};
+      fail_argument("ncclSimInfo_t argument not initialized via NCCL_SIM_INFO_INITIALIZER");
+    }
+    open_group.batches.clear();
     if (simulation) simulation->estimatedTime = NCCL_UNDEF_FLOAT;
     return close_if_outermost();
   });

@@ -26,7 +26,7 @@ void check_buffers(const Operation& operation, bool is_root) {
 
 ncclResult_t issue(Signature signature, const void* source, void* target, ncclComm_t comm, cudaStream_t stream,
                    int peer = 0) {
-  return nccl_call([&] {
+  return grouped_call([&] {
     auto communicator = Communicator::find(comm);
     communicator->require_connected();
     check_rank("root", signature.root, *communicator);

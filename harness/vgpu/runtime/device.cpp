@@ -18,6 +18,7 @@ namespace {
 constexpr std::chrono::milliseconds kPatienceAtExit{1000};
 
 thread_local int current_ordinal = 0;
+thread_local CUcontext bound_context = nullptr;
 std::atomic<bool> started = false;
 std::atomic<bool> forked = false;
 
@@ -121,27 +122,26 @@ Device& device_at(int ordinal) {
 
 Device& current_device() { return device_at(current_ordinal); }
 
-void set_current_device(int ordinal) {
-  Device& device = device_at(ordinal);
-  current_ordinal = ordinal;
-  device.open_context();
+Device& active_device() {
+  Device& device = current_device();
+  bound_context = device.context();
+  return device.open_context();
 }
 
-CUcontext current_context() {
-  if (!started || forked) return nullptr;
-  try {
-    Device& device = current_device();
-    return device.has_context() ? device.context() : nullptr;
-  } catch (const CudaError&) {
-    return nullptr;
-  }
+void set_current_device(int ordinal) {
+  current_ordinal = device_at(ordinal).ordinal;
+  active_device();
 }
+
+bool runtime_started() { return started; }
+CUcontext current_context() { return forked ? nullptr : bound_context; }
+void unbind_context() { bound_context = nullptr; }
 
 Stream& find_stream(cudaStream_t handle) {
-  Device& device = current_device();
   if (handle == nullptr || handle == cudaStreamLegacy || handle == cudaStreamPerThread) {
-    return device.open_context().default_stream();
+    return active_device().default_stream();
   }
+  current_device();  // Fails after fork.
   return *reinterpret_cast<Stream*>(handle);
 }
 

@@ -46,10 +46,14 @@ class Device {
 int device_count();
 Device& device_at(int ordinal);
 Device& current_device();
+// The current device, with its context open and bound to the calling thread.
+Device& active_device();
 void set_current_device(int ordinal);
 
-// Null if the calling thread's device has no context. Starts nothing.
+// These start nothing. A thread has no context until one of its own calls has needed one.
+bool runtime_started();
 CUcontext current_context();
+void unbind_context();
 
 // The default stream's handles mean the current device's, and open its context.
 Stream& find_stream(cudaStream_t handle);

@@ -40,6 +40,7 @@ cudaDeviceProp properties_of(const Device& device) {
 }
 
 int attribute_of(const cudaDeviceProp& properties, cudaDeviceAttr attribute) {
+  require(attribute > 0);
   switch (attribute) {
     case cudaDevAttrComputeCapabilityMajor:
       return properties.major;
@@ -73,34 +74,38 @@ int attribute_of(const cudaDeviceProp& properties, cudaDeviceAttr attribute) {
 extern "C" {
 
 cudaError_t cudaDriverGetVersion(int* version) {
-  *version = CUDA_VERSION;
-  return cudaSuccess;
+  return api_call([&] { output(version) = CUDA_VERSION; });
 }
 
 cudaError_t cudaRuntimeGetVersion(int* version) {
-  *version = CUDART_VERSION;
-  return cudaSuccess;
+  return api_call([&] { output(version) = CUDART_VERSION; });
 }
 
 cudaError_t cudaGetDeviceCount(int* count) {
-  *count = 0;
-  return api_call([&] { *count = device_count(); });
+  return api_call([&] {
+    output(count) = 0;
+    *count = device_count();
+  });
 }
 
 cudaError_t cudaGetDevice(int* ordinal) {
-  return api_call([&] { *ordinal = current_device().ordinal; });
+  return api_call([&] { output(ordinal) = current_device().ordinal; });
 }
 
 cudaError_t cudaSetDevice(int ordinal) {
   return traced_call(RANKSAN_TRACED(cudaSetDevice, v3020, ordinal), [&] { set_current_device(ordinal); });
 }
 
+cudaError_t cudaInitDevice(int ordinal, unsigned, unsigned) {
+  return api_call([&] { device_at(ordinal).open_context(); });
+}
+
 cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int ordinal) {
-  return api_call([&] { *properties = properties_of(device_at(ordinal)); });
+  return api_call([&] { output(properties) = properties_of(device_at(ordinal)); });
 }
 
 cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attribute, int ordinal) {
-  return api_call([&] { *value = attribute_of(properties_of(device_at(ordinal)), attribute); });
+  return api_call([&] { output(value) = attribute_of(properties_of(device_at(ordinal)), attribute); });
 }
 
 cudaError_t cudaDeviceGetPCIBusId(char* text, int size, int ordinal) {
@@ -112,7 +117,7 @@ cudaError_t cudaDeviceCanAccessPeer(int* can_access, int ordinal, int peer) {
   return api_call([&] {
     device_at(ordinal);
     device_at(peer);
-    *can_access = 0;
+    output(can_access) = 0;
   });
 }
 
@@ -120,7 +125,7 @@ cudaError_t cudaDeviceEnablePeerAccess(int, unsigned) { return set_last_error(cu
 
 cudaError_t cudaDeviceSynchronize() {
   return traced_call(CUPTI_RUNTIME_TRACE_CBID_cudaDeviceSynchronize_v3020, "cudaDeviceSynchronize", nullptr, [] {
-    for (const Marker& end : current_device().open_context().stream_ends()) end.wait();
+    for (const Marker& end : active_device().stream_ends()) end.wait();
     check_deferred_errors();
   });
 }

@@ -17,8 +17,14 @@ cudaError_t missing_entry_point() {
 
 extern "C" {
 
-CUresult cuInit(unsigned) {
-  return driver_call([] { device_count(); });
+CUresult cuInit(unsigned flags) {
+  try {
+    require(flags == 0);
+    device_count();
+    return CUDA_SUCCESS;
+  } catch (const CudaError& error) {
+    return static_cast<CUresult>(error.code);
+  }
 }
 
 CUresult cuDriverGetVersion(int* version) {
@@ -27,16 +33,17 @@ CUresult cuDriverGetVersion(int* version) {
 }
 
 CUresult cuGetErrorString(CUresult error, const char** text) {
-  *text = describe_error(static_cast<cudaError_t>(error));
-  return CUDA_SUCCESS;
+  const auto code = static_cast<cudaError_t>(error);
+  *text = is_known_error(code) ? describe_error(code) : nullptr;
+  return *text ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
 }
 
 CUresult cuDeviceGetCount(int* count) {
-  return driver_call([&] { *count = device_count(); });
+  return driver_call([&] { output(count) = device_count(); });
 }
 
 CUresult cuDeviceGet(CUdevice* device, int ordinal) {
-  return driver_call([&] { *device = device_at(ordinal).ordinal; });
+  return driver_call([&] { output(device) = device_at(ordinal).ordinal; });
 }
 
 CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice device) {
@@ -51,18 +58,15 @@ CUresult cuDevicePrimaryCtxGetState(CUdevice device, unsigned* flags, int* activ
 }
 
 CUresult cuDevicePrimaryCtxRetain(CUcontext* context, CUdevice device) {
-  return driver_call([&] { *context = device_at(device).open_context().context(); });
+  return driver_call([&] { output(context) = device_at(device).open_context().context(); });
 }
 
 CUresult cuCtxGetCurrent(CUcontext* context) {
-  *context = current_context();
-  return CUDA_SUCCESS;
+  return driver_call([&] { output(context) = current_context(); });
 }
 
 CUresult cuCtxSetCurrent(CUcontext context) {
-  return driver_call([&] {
-    if (context) set_current_device(Device::of(context).ordinal);
-  });
+  return driver_call([&] { context ? set_current_device(Device::of(context).ordinal) : unbind_context(); });
 }
 
 // PyTorch looks up every driver function that it might use, and insists on finding each.

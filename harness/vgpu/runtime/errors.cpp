@@ -2,6 +2,7 @@
 
 #include <cuda_runtime_api.h>
 
+#include <algorithm>
 #include <atomic>
 #include <cstdio>
 #include <utility>
@@ -23,6 +24,7 @@ constexpr KnownError kKnownErrors[] = {
     KNOWN(cudaErrorInvalidValue, "invalid argument"),
     KNOWN(cudaErrorMemoryAllocation, "out of memory"),
     KNOWN(cudaErrorInitializationError, "initialization error"),
+    KNOWN(cudaErrorInvalidMemcpyDirection, "invalid copy direction for memcpy"),
     KNOWN(cudaErrorNoDevice, "no CUDA-capable device is detected"),
     KNOWN(cudaErrorInvalidDevice, "invalid device ordinal"),
     KNOWN(cudaErrorInvalidResourceHandle, "invalid resource handle"),
@@ -75,6 +77,8 @@ void check_deferred_errors() {
   require(fault_text.load() == nullptr, cudaErrorAssert);
   require(!launch_error_uncollected.exchange(false), cudaErrorNotSupported);
 }
+
+bool is_known_error(cudaError_t code) { return std::ranges::count(kKnownErrors, code, &KnownError::code) > 0; }
 
 const char* describe_error(cudaError_t code) {
   const std::string* detail = code == cudaErrorNotSupported ? refusal_text.load()

@@ -16,6 +16,13 @@ inline void require(bool condition, cudaError_t otherwise = cudaErrorInvalidValu
   if (!condition) throw CudaError{otherwise};
 }
 
+// Where a call puts its answer.
+template <class Value>
+Value& output(Value* pointer) {
+  require(pointer != nullptr);
+  return *pointer;
+}
+
 cudaError_t set_last_error(cudaError_t code);
 
 template <class Body>
@@ -41,6 +48,7 @@ void fault(const std::string& message);
 // Throws what a synchronization must report.
 void check_deferred_errors();
 
+bool is_known_error(cudaError_t code);
 const char* describe_error(cudaError_t code);
 
 }  // namespace ranksan::vgpu

@@ -50,8 +50,13 @@ Event& find_event(cudaEvent_t handle) {
 extern "C" {
 
 cudaError_t cudaEventCreateWithFlags(cudaEvent_t* event, unsigned flags) {
-  return api_call(
-      [&] { *event = reinterpret_cast<cudaEvent_t>(new Event(current_device().open_context().ordinal, flags)); });
+  return api_call([&] {
+    const int device = active_device().ordinal;
+    cudaEvent_t& handle = output(event);
+    require((flags & ~(cudaEventBlockingSync | cudaEventDisableTiming | cudaEventInterprocess)) == 0);
+    require((flags & cudaEventInterprocess) == 0 || (flags & cudaEventDisableTiming) != 0);
+    handle = reinterpret_cast<cudaEvent_t>(new Event(device, flags));
+  });
 }
 
 cudaError_t cudaEventCreate(cudaEvent_t* event) { return cudaEventCreateWithFlags(event, cudaEventDefault); }
@@ -71,8 +76,10 @@ cudaError_t cudaEventRecordWithFlags(cudaEvent_t event, cudaStream_t stream, uns
 }
 
 cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned flags) {
-  return traced_call(RANKSAN_TRACED(cudaStreamWaitEvent, v3020, stream, event, flags),
-                     [&] { stream_for_work(stream).wait_for(find_event(event).latest().marker); });
+  return traced_call(RANKSAN_TRACED(cudaStreamWaitEvent, v3020, stream, event, flags), [&] {
+    require((flags & ~cudaEventWaitExternal) == 0);
+    stream_for_work(stream).wait_for(find_event(event).latest().marker);
+  });
 }
 
 cudaError_t cudaEventQuery(cudaEvent_t event) {
@@ -94,7 +101,7 @@ cudaError_t cudaEventElapsedTime(float* milliseconds, cudaEvent_t start, cudaEve
     const Event::Record last = find_event(end).latest();
     require(first.time && last.time, cudaErrorInvalidResourceHandle);
     require(first.marker.reached() && last.marker.reached(), cudaErrorNotReady);
-    *milliseconds = std::chrono::duration<float, std::milli>(*last.time - *first.time).count();
+    output(milliseconds) = std::chrono::duration<float, std::milli>(*last.time - *first.time).count();
   });
 }
 

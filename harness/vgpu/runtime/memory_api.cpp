@@ -4,6 +4,8 @@
 
 #include <cstring>
 
+#include "../recorded_work.hpp"
+#include "../services.hpp"
 #include "cupti.hpp"
 #include "machine.hpp"
 #include "memory.hpp"
@@ -13,20 +15,25 @@ namespace {
 
 // Queued work holds bare addresses, as kernels do, so freeing waits for it, as CUDA's does.
 void wait_for_device(Device& device) {
-  for (const Marker& end : device.stream_ends()) block_host(end);
+  for (const Marker& end : device.stream_ends()) end.wait();
 }
 
 void wait_for_all_devices() {
   for (int ordinal = 0; ordinal < device_count(); ++ordinal) wait_for_device(device_at(ordinal));
 }
 
-// CUDA's rules: a copy to pageable memory returns when it is done, and one from pageable memory when
-// the source has been staged. Only copies among device and pinned memory are wholly asynchronous.
+void check_direction(cudaMemcpyKind kind) {
+  require(static_cast<unsigned>(kind) <= cudaMemcpyDefault, cudaErrorInvalidMemcpyDirection);
+}
+
+// CUDA's rules: a copy to pageable memory or within the host returns when it is done, and one from pageable
+// memory when the source has been staged. The others are wholly asynchronous.
 void copy_in_order(void* target, const void* source, size_t size, Stream& stream) {
   if (size == 0) return;
+  const RecordedWork recorded(reinterpret_cast<cudaStream_t>(&stream), target, source, size);
   if (stream.idle()) {
     std::memmove(target, source, size);
-  } else if (!find_region(target)) {
+  } else if (!find_region(target) || (!is_device_memory(target) && !is_device_memory(source))) {
     stream.enqueue([=] { std::memmove(target, source, size); });
     stream.end().wait();
   } else if (!find_region(source)) {
@@ -45,8 +52,8 @@ extern "C" {
 
 cudaError_t cudaMalloc(void** pointer, size_t size) {
   return traced_call(RANKSAN_TRACED(cudaMalloc, v3020, pointer, size), [&] {
-    Device& device = current_device().open_context();
-    *pointer = nullptr;
+    Device& device = active_device();
+    output(pointer) = nullptr;
     if (size == 0) return;
     charge(device, size);
     *pointer = map_pages(size);
@@ -58,9 +65,8 @@ cudaError_t cudaMalloc(void** pointer, size_t size) {
 
 cudaError_t cudaFree(void* pointer) {
   return traced_call(RANKSAN_TRACED(cudaFree, v3020, pointer), [&] {
-    Device& current = current_device();
     if (pointer == nullptr) {
-      current.open_context();
+      active_device();
       return;
     }
     const Region region = remove_region(pointer, cudaMemoryTypeDevice);
@@ -73,15 +79,16 @@ cudaError_t cudaFree(void* pointer) {
 
 cudaError_t cudaMemGetInfo(size_t* free_bytes, size_t* total_bytes) {
   return api_call([&] {
-    *total_bytes = machine().gpu_memory;
-    *free_bytes = *total_bytes - current_device().open_context().allocated_bytes;
+    const size_t allocated = active_device().allocated_bytes;
+    if (total_bytes) *total_bytes = machine().gpu_memory;
+    if (free_bytes) *free_bytes = machine().gpu_memory - allocated;
   });
 }
 
 cudaError_t cudaHostAlloc(void** pointer, size_t size, unsigned) {
   return api_call([&] {
-    const Device& device = current_device().open_context();
-    *pointer = nullptr;
+    const Device& device = active_device();
+    output(pointer) = nullptr;
     if (size == 0) return;
     *pointer = map_pages(size);
     require(*pointer != nullptr, cudaErrorMemoryAllocation);
@@ -92,7 +99,7 @@ cudaError_t cudaHostAlloc(void** pointer, size_t size, unsigned) {
 cudaError_t cudaMallocHost(void** pointer, size_t size) { return cudaHostAlloc(pointer, size, cudaHostAllocDefault); }
 
 cudaError_t cudaFreeHost(void* pointer) {
-  return api_call([&] {
+  return traced_call(RANKSAN_TRACED(cudaFreeHost, v3020, pointer), [&] {
     if (pointer == nullptr) return;
     wait_for_all_devices();
     munmap(pointer, remove_region(pointer, cudaMemoryTypeHost).size);
@@ -101,7 +108,7 @@ cudaError_t cudaFreeHost(void* pointer) {
 
 cudaError_t cudaHostRegister(void* pointer, size_t size, unsigned) {
   return api_call([&] {
-    const Device& device = current_device().open_context();
+    const Device& device = active_device();
     require(pointer != nullptr && size > 0);
     require(!find_region(pointer), cudaErrorHostMemoryAlreadyRegistered);
     add_region({pointer, size, cudaMemoryTypeHost, device.ordinal});
@@ -109,7 +116,7 @@ cudaError_t cudaHostRegister(void* pointer, size_t size, unsigned) {
 }
 
 cudaError_t cudaHostUnregister(void* pointer) {
-  return api_call([&] {
+  return traced_call(RANKSAN_TRACED(cudaHostUnregister, v4000, pointer), [&] {
     wait_for_all_devices();
     remove_region(pointer, cudaMemoryTypeHost, cudaErrorHostMemoryNotRegistered);
   });
@@ -119,7 +126,7 @@ cudaError_t cudaPointerGetAttributes(cudaPointerAttributes* attributes, const vo
   return api_call([&] {
     current_device();  // Fails after fork.
     const auto region = find_region(pointer);
-    *attributes = {};
+    output(attributes) = {};
     attributes->type = region ? region->type : cudaMemoryTypeUnregistered;
     attributes->device = region ? region->device : cudaInvalidDeviceId;
     if (region) attributes->devicePointer = const_cast<void*>(pointer);
@@ -128,8 +135,10 @@ cudaError_t cudaPointerGetAttributes(cudaPointerAttributes* attributes, const vo
 }
 
 cudaError_t cudaMemcpyAsync(void* target, const void* source, size_t size, cudaMemcpyKind kind, cudaStream_t stream) {
-  return traced_call(RANKSAN_TRACED(cudaMemcpyAsync, v3020, target, source, size, kind, stream),
-                     [&] { copy_in_order(target, source, size, stream_for_work(stream)); });
+  return traced_call(RANKSAN_TRACED(cudaMemcpyAsync, v3020, target, source, size, kind, stream), [&] {
+    check_direction(kind);
+    copy_in_order(target, source, size, stream_for_work(stream));
+  });
 }
 
 cudaError_t cudaMemcpyPeerAsync(void* target, int, const void* source, int, size_t size, cudaStream_t stream) {
@@ -138,9 +147,10 @@ cudaError_t cudaMemcpyPeerAsync(void* target, int, const void* source, int, size
 
 cudaError_t cudaMemcpy(void* target, const void* source, size_t size, cudaMemcpyKind kind) {
   return traced_call(RANKSAN_TRACED(cudaMemcpy, v3020, target, source, size, kind), [&] {
+    check_direction(kind);
     Stream& stream = stream_for_work(nullptr);
     copy_in_order(target, source, size, stream);
-    if (kind != cudaMemcpyDeviceToDevice) stream.end().wait();
+    if (!is_device_memory(target) || !is_device_memory(source)) stream.end().wait();
     check_deferred_errors();
   });
 }
@@ -149,7 +159,11 @@ cudaError_t cudaMemsetAsync(void* target, int value, size_t size, cudaStream_t s
   return api_call([&] { stream_for_work(stream).run([=] { std::memset(target, value, size); }); });
 }
 
-cudaError_t cudaMemset(void* target, int value, size_t size) { return cudaMemsetAsync(target, value, size, nullptr); }
+cudaError_t cudaMemset(void* target, int value, size_t size) {
+  const cudaError_t error = cudaMemsetAsync(target, value, size, nullptr);
+  if (error != cudaSuccess || is_device_memory(target)) return error;
+  return api_call([] { find_stream(nullptr).end().wait(); });
+}
 
 }  // extern "C"
 }  // namespace ranksan::vgpu

@@ -5,6 +5,7 @@
 #include <atomic>
 #include <string>
 
+#include "../../parts/fit.hpp"
 #include "../services.hpp"
 
 namespace ranksan::vgpu {
@@ -25,9 +26,10 @@ std::string beside_this_library(const char* name) {
 void load_operators() {
   static std::atomic<bool> loaded = false;
   if (loaded || dlopen("libtorch_cuda.so", RTLD_LAZY | RTLD_NOLOAD) == nullptr) return;
-  if (dlopen(beside_this_library("libranksan_vgpu_operators.so").c_str(), RTLD_NOW) == nullptr) {
-    report_unsupported("this PyTorch",
-                       std::string("build RankSan against it, with PYTHON=... ci/setup (") + dlerror() + ")");
+  if (!parts::fits(beside_this_library("."), parts::loaded_libtorch())) {
+    report_unsupported("another PyTorch than was foreseen", "set RANKSAN_PYTHON to a Python that has it");
+  } else if (dlopen(beside_this_library("libranksan_vgpu_operators.so").c_str(), RTLD_NOW) == nullptr) {
+    report_unsupported("this PyTorch", std::string("the operators did not load (") + dlerror() + ")");
   }
   loaded = true;
 }

@@ -21,7 +21,7 @@ extern "C" {
 
 cudaError_t cudaDeviceGetStreamPriorityRange(int* least, int* greatest) {
   return api_call([&] {
-    current_device().open_context();
+    active_device();
     if (least) *least = kLeastPriority;
     if (greatest) *greatest = kGreatestPriority;
   });
@@ -29,7 +29,8 @@ cudaError_t cudaDeviceGetStreamPriorityRange(int* least, int* greatest) {
 
 cudaError_t cudaStreamCreateWithPriority(cudaStream_t* stream, unsigned flags, int priority) {
   return api_call([&] {
-    Device& device = current_device().open_context();
+    Device& device = active_device();
+    require(stream != nullptr && (flags & ~cudaStreamNonBlocking) == 0);
     *stream = handle_of(device.create_stream(flags, std::clamp(priority, kGreatestPriority, kLeastPriority)));
   });
 }
@@ -48,11 +49,11 @@ cudaError_t cudaStreamDestroy(cudaStream_t handle) {
 }
 
 cudaError_t cudaStreamGetPriority(cudaStream_t stream, int* priority) {
-  return api_call([&] { *priority = find_stream(stream).priority; });
+  return api_call([&] { output(priority) = find_stream(stream).priority; });
 }
 
 cudaError_t cudaStreamGetFlags(cudaStream_t stream, unsigned* flags) {
-  return api_call([&] { *flags = find_stream(stream).flags; });
+  return api_call([&] { output(flags) = find_stream(stream).flags; });
 }
 
 cudaError_t cudaStreamQuery(cudaStream_t stream) {
@@ -86,7 +87,7 @@ cudaError_t cudaStreamAddCallback(cudaStream_t stream, cudaStreamCallback_t call
 cudaError_t cudaStreamIsCapturing(cudaStream_t stream, cudaStreamCaptureStatus* status) {
   return api_call([&] {
     find_stream(stream);
-    *status = cudaStreamCaptureStatusNone;
+    output(status) = cudaStreamCaptureStatusNone;
   });
 }
 
@@ -96,8 +97,11 @@ cudaError_t cudaStreamGetCaptureInfo(cudaStream_t stream, cudaStreamCaptureStatu
 }
 
 cudaError_t cudaThreadExchangeStreamCaptureMode(cudaStreamCaptureMode* mode) {
-  std::swap(*mode, capture_mode);
-  return cudaSuccess;
+  return api_call([&] {
+    // No document says that it needs a context, but PyTorch's and TorchComms' watchdogs both opened one by it.
+    active_device();
+    std::swap(output(mode), capture_mode);
+  });
 }
 
 }  // extern "C"

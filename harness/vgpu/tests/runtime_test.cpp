@@ -157,13 +157,11 @@ TEST(VirtualCupti, HasOneSubscriber) {
 
 TEST(VirtualCupti, ShowsWhereTheHostIsBlocked) {
   const cudaStream_t stream = new_stream();
-  int* value = device_int(1);
   Tool tool;
   EXPECT_OK(cuptiEnableCallback(1, tool.handle, CUPTI_CB_DOMAIN_RUNTIME_API,
                                 CUPTI_RUNTIME_TRACE_CBID_cudaStreamSynchronize_v3020));
   Gate gate(stream);
-  // cudaFree waits for the device.
-  std::thread host([&] { EXPECT_OK(cudaFree(value)); });
+  std::thread host([&] { EXPECT_OK(cudaStreamSynchronize(stream)); });
   while (tool.synchronizing != stream) std::this_thread::yield();
   EXPECT_THAT(tool.seen, ElementsAre("enter cudaStreamSynchronize"));
   gate.open();
