@@ -1,0 +1,101 @@
+#include "harness/doctor/machine.hpp"
+
+#include <sys/prctl.h>
+#include <sys/ptrace.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <cstdint>
+
+#include "harness/supervisor/driver_query.hpp"
+#include "harness/supervisor/processes.hpp"
+
+namespace ranksan::doctor {
+namespace {
+
+using supervisor::ask_in_child;
+
+// On a cold network file system, libtorch takes long to load.
+constexpr std::chrono::seconds kLimit{120};
+
+void ignore_callback(void*, int, std::uint32_t, const void*) {}
+
+// A library's handle also finds the symbols of those that it links, so the loader chooses as it does in a job.
+nlohmann::json ask_libtorch(const std::filesystem::path& libtorch_cuda, bool has_gpu) {
+  const supervisor::DriverLibrary libtorch(libtorch_cuda);
+  int nccl = 0;
+  std::uint32_t cupti = 0;
+  if (libtorch.has("ncclGetVersion")) libtorch.call("ncclGetVersion", &nccl);
+  if (libtorch.has("cuptiGetVersion")) libtorch.call("cuptiGetVersion", &cupti);
+  nlohmann::json answer = {{"nccl", nccl}, {"cupti", cupti}};
+  if (cupti != 0 && has_gpu) {
+    void* subscriber = nullptr;
+    const char* text = "";
+    const int result = libtorch.attempt("cuptiSubscribe", &subscriber, &ignore_callback, static_cast<void*>(nullptr));
+    libtorch.attempt("cuptiGetResultString", result, &text);
+    answer["subscription"] = result;
+    answer["text"] = text;
+  }
+  return answer;
+}
+
+NvidiaLibraries libraries_of(const supervisor::PyTorch& pytorch, bool has_gpu) {
+  try {
+    const auto libtorch_cuda = pytorch.library_folders.at(0) / "libtorch_cuda.so";
+    const auto answer = ask_in_child([&] { return ask_libtorch(libtorch_cuda, has_gpu); }, kLimit);
+    NvidiaLibraries found{
+        .nccl = answer["nccl"], .cupti = answer["cupti"], .subscription_text = answer.value("text", "")};
+    if (answer.contains("subscription")) found.subscription = answer["subscription"].get<int>();
+    return found;
+  } catch (const std::runtime_error& error) {
+    return {.failure = error.what()};
+  }
+}
+
+std::string first_line(const std::string& text) { return text.substr(0, text.find('\n')); }
+
+// Yama's setting does not tell: capabilities override it, and seccomp or a security module may refuse as well.
+Ptrace try_ptrace() {
+  const pid_t subject = fork();
+  if (subject < 0) throw std::system_error(errno, std::generic_category(), "cannot start a process");
+  if (subject == 0) {
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    sleep(kLimit.count());
+    _exit(0);
+  }
+  const auto seize = [&] { return ptrace(PTRACE_SEIZE, subject, nullptr, nullptr) == 0 ? 0 : errno; };
+  Ptrace rights{.yama_scope = first_line(supervisor::read_file("/proc/sys/kernel/yama/ptrace_scope"))};
+  // A sibling is no ancestor, and lets go when it ends.
+  rights.unrelated = ask_in_child([&] { return seize(); }, kLimit);
+  rights.descendant = seize();
+  kill(subject, SIGKILL);
+  waitpid(subject, nullptr, 0);
+  return rights;
+}
+
+std::string py_spy_version() {
+  try {
+    const auto finished = supervisor::run({{supervisor::find_tool("py-spy"), "--version"}}, kLimit);
+    return finished.status == 0 ? first_line(finished.output) : "";
+  } catch (const supervisor::CannotStart&) {
+    return "";
+  }
+}
+
+}  // namespace
+
+Machine examine() {
+  Machine machine{.real = supervisor::find_real_gpus(), .ptrace = try_ptrace(), .py_spy = py_spy_version()};
+  try {
+    machine.pytorch = supervisor::default_pytorch();
+  } catch (const supervisor::UnfitPyTorch& error) {
+    machine.why_no_pytorch = error.what();
+  }
+  if (machine.pytorch && machine.pytorch->has_cuda()) {
+    machine.libraries = libraries_of(*machine.pytorch, !machine.real.gpus.empty());
+  }
+  return machine;
+}
+
+}  // namespace ranksan::doctor

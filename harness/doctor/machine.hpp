@@ -1,0 +1,40 @@
+// What this machine has of all that RankSan uses. Looking builds nothing and opens no CUDA context.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "harness/supervisor/installation.hpp"
+#include "harness/supervisor/real_gpus.hpp"
+
+namespace ranksan::doctor {
+
+/// Those that PyTorch itself loads.
+struct NvidiaLibraries {
+  std::string failure;  ///< Why libtorch_cuda does not load, if it does not.
+  int nccl = 0;         ///< As in 22809. Zero: there is none.
+  int cupti = 0;        ///< Its API's version. Zero: there is none.
+  /// What cuptiSubscribe answered. Empty without a GPU, where it can only fail.
+  std::optional<int> subscription;
+  std::string subscription_text;
+};
+
+/// Each is the errno of an attempt on a process that was started for it, or zero.
+struct Ptrace {
+  int descendant = 0;
+  int unrelated = 0;
+  std::string yama_scope;  ///< Empty if the kernel has no Yama.
+};
+
+struct Machine {
+  std::optional<supervisor::PyTorch> pytorch;
+  std::string why_no_pytorch;
+  supervisor::RealGpus real;
+  NvidiaLibraries libraries;
+  Ptrace ptrace;
+  std::string py_spy;  ///< Its version. Empty if it does not run.
+};
+
+Machine examine();
+
+}  // namespace ranksan::doctor
