@@ -5,6 +5,7 @@
 
 #include "harness/cli/bisect_commands.hpp"
 #include "harness/cli/commands.hpp"
+#include "harness/cli/doctor_command.hpp"
 #include "harness/supervisor/cluster/seat.hpp"
 #include "reports/console.hpp"
 
@@ -136,6 +137,10 @@ int parse_and_run(int argc, char** argv) {
   auto* explain = app.add_subcommand("explain", "Explain a kind of finding, or list the kinds");
   explain->add_option("kind", arguments.words, "As in uneven-batches")->expected(0, 1);
 
+  auto* doctor = app.add_subcommand("doctor", "Say what this machine has and lacks, and what to do about each lack");
+  doctor->add_flag("--json", as_json, "Print JSON");
+  doctor->footer("Exit status: 0 jobs can be watched here, perhaps within limits; 2 none can.");
+
   const auto after_dashes = take_job_command(argc, argv);
   try {
     app.parse(argc, argv);
@@ -154,6 +159,7 @@ int parse_and_run(int argc, char** argv) {
     require_job(*search, arguments, "bisect --good v1.0 --bad HEAD");
     return cli::search(arguments, request);
   }
+  if (*doctor) return cli::doctor(as_json);
   if (*diff) return cli::diff(arguments, as_json);
   if (*report && arguments.words.empty())
     throw std::invalid_argument("give the --out folder of a run, as in: ranksan report ranksan-out");
