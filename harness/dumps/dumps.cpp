@@ -38,13 +38,14 @@ class Assembler {
 
   void add(const Group& group) {
     const std::uint32_t id = ++last_group_;
+    const trace::RankList ranks = group.ranks;
     for (const int rank : group.ranks) {
       if (!lineup_.has(rank) || !is_own(group, rank)) continue;
       // A group with two back ends has a sequence on each.
       processes_[rank]->groups[id] = {id,
                                       group.name,
                                       group.gloo ? 1 : 0,
-                                      group.ranks,
+                                      ranks,
                                       static_cast<int>(group.ranks.size()),
                                       group.gloo ? "gloo" : "nccl"};
     }

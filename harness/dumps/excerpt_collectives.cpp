@@ -74,7 +74,8 @@ Survey survey(const Group& group, const Catalogue& catalogue, std::vector<Row>& 
       const trace::Signature &own = catalogue.of(entry), &theirs = catalogue.of(*row.first);
       row.balance += own.balance;
       ++row.present;
-      if (&own != &theirs && own.shape != theirs.shape) found.doubtful = std::min(found.doubtful, index);
+      if (own.shape != theirs.shape && (trace::real_shape(own) | trace::real_shape(theirs)) != 0)
+        found.doubtful = std::min(found.doubtful, index);
       if ((&own != &theirs && trace::agreement_key(own) != trace::agreement_key(theirs)) ||
           (row.present == group.ranks.size() && row.balance != 0)) {
         found.differs = std::min(found.differs, index);

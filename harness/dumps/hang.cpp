@@ -88,6 +88,7 @@ class Examiner {
     std::uint64_t proved = 0;          ///< Every rank has issued this one, since one has completed it.
     std::uint64_t done = 0;            ///< Some rank no longer waits in it.
     std::uint64_t least = UINT64_MAX;  ///< The last that the slowest rank had issued.
+    std::uint64_t most = 0;            ///< And the fastest.
     int slowest = 0;
     bool all_heard = true;
   };
@@ -107,6 +108,7 @@ class Examiner {
       const auto entries = user == group.users.end() ? std::span<Entry>() : std::span(user->second.lane->collectives);
       if (entries.empty() && !lineup_.is_whole(rank)) continue;
       const std::uint64_t last = entries.empty() ? 0 : entries.back().sequence;
+      front.most = std::max(front.most, last);
       const auto waiting = std::ranges::find_if(entries, &Entry::waiting);
       if (last < front.proved || (waiting != entries.end() && waiting->sequence < front.proved)) {
         stale_.insert(rank);
@@ -124,7 +126,7 @@ class Examiner {
       auto& entries = member.lane->collectives;
       const std::span ahead(std::ranges::upper_bound(entries, front.least, {}, &Entry::sequence), entries.end());
       if (!ahead.empty()) examine_lead(group, front, rank, ahead);
-      if (ahead.empty() && !entries.empty()) examine_last(member, front, entries.back());
+      if (front.least == front.most && !entries.empty()) examine_last(member, front, entries.back());
       if (const auto entry = std::ranges::find_if(entries, &Entry::waiting); entry != entries.end()) {
         examine_wait(rank, member, *entry, entry->state == State::kPending && entry->sequence <= front.done);
       }

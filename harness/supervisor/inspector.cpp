@@ -1,90 +1,16 @@
 #include "harness/supervisor/inspector.hpp"
 
-#include <elfutils/libdwfl.h>
-#include <fmt/format.h>
-
-#include <nlohmann/json.hpp>
+#include <algorithm>
 #include <thread>
+#include <utility>
 
-#include "harness/supervisor/command.hpp"
-#include "harness/supervisor/installation.hpp"
 #include "harness/supervisor/processes.hpp"
+#include "harness/supervisor/threads.hpp"
 
 namespace ranksan::supervisor {
 namespace {
 
-using namespace std::chrono_literals;
-using Threads = std::map<pid_t, trace::Thread>;
-
-constexpr std::size_t kMostWorkers = 8, kMostThreads = 64, kDeepest = 96;
-constexpr const char* kPtraceHelp = "allow ptrace (in a container, --cap-add SYS_PTRACE) to see them";
-
-int add_native_frame(Dwfl_Frame* frame, void* stack) {
-  auto& frames = *static_cast<trace::Stack*>(stack);
-  Dwarf_Addr address = 0, bias = 0;
-  bool innermost = false;
-  if (!dwfl_frame_pc(frame, &address, &innermost)) return DWARF_CB_ABORT;
-  address -= innermost ? 0 : 1;
-  Dwfl_Module* module = dwfl_addrmodule(dwfl_thread_dwfl(dwfl_frame_thread(frame)), address);
-  if (module != nullptr && dwfl_module_getelf(module, &bias) != nullptr) {
-    frames.push_back({.module = dwfl_module_info(module, nullptr, nullptr, nullptr, nullptr, nullptr, nullptr, nullptr),
-                      .offset = address - bias});
-  }
-  return frames.size() < kDeepest ? DWARF_CB_OK : DWARF_CB_ABORT;
-}
-
-/// Returns what went wrong, if anything.
-std::string add_native_stacks(pid_t pid, Threads& threads) {
-  static const Dwfl_Callbacks kCallbacks{.find_elf = dwfl_linux_proc_find_elf, .find_debuginfo = no_debug_file};
-  const std::unique_ptr<Dwfl, decltype(&dwfl_end)> session(dwfl_begin(&kCallbacks), dwfl_end);
-  std::string failure;
-  const bool attached = dwfl_linux_proc_report(session.get(), pid) == 0 &&
-                        dwfl_report_end(session.get(), nullptr, nullptr) == 0 &&
-                        dwfl_linux_proc_attach(session.get(), pid, false) == 0;
-  for (auto& [tid, thread] : threads) {
-    // ptrace would wait for as long as the thread stays in the kernel.
-    if (const auto status = status_of(tid); !status || status->state == 'D') continue;
-    if (attached) dwfl_getthread_frames(session.get(), tid, add_native_frame, &thread.native);
-    if (tid == pid && thread.native.empty()) failure = fmt::format("native stacks are missing: {}", kPtraceHelp);
-  }
-  return failure;
-}
-
-std::string add_python_stacks(pid_t pid, Threads& threads) {
-  Command spy{{"py-spy", "dump", "--json", "--pid", std::to_string(pid)}};
-  spy.environment.prepend("PATH", own_python().parent_path());
-  try {
-    const Finished dump = run(spy, 10s);
-    if (dump.status != 0) {
-      return fmt::format("Python stacks are missing ({}): {}", dump.errors.substr(0, dump.errors.find('\n')),
-                         kPtraceHelp);
-    }
-    for (const auto& entry : nlohmann::json::parse(dump.output)) {
-      const auto thread = threads.find(entry["os_thread_id"].is_number() ? entry["os_thread_id"].get<pid_t>() : pid);
-      if (thread == threads.end()) continue;
-      if (entry["thread_name"].is_string()) thread->second.name = entry["thread_name"];
-      for (const auto& frame : entry["frames"]) {
-        const std::string file = frame["filename"];
-        if (file.find("/ranksan_probe/") == std::string::npos)
-          thread->second.python.push_back({file, frame["line"], frame["name"]});
-      }
-    }
-    return "";
-  } catch (const std::exception& error) {
-    return fmt::format("Python stacks are missing ({}): pip install py-spy", error.what());
-  }
-}
-
-Threads threads_of(pid_t pid) {
-  Threads threads;
-  std::error_code gone;
-  for (const auto& entry : std::filesystem::directory_iterator(fmt::format("/proc/{}/task", pid), gone)) {
-    const pid_t tid = std::stoi(entry.path().filename());
-    if (const auto status = status_of(tid); status && threads.size() < kMostThreads)
-      threads[tid] = {pid, tid, status->name};
-  }
-  return threads;
-}
+constexpr std::size_t kMostWorkers = 8;
 
 // A rank may have started other ranks, as Lightning's first does.
 std::vector<pid_t> with_workers(pid_t pid, const trace::Job& job) {
@@ -124,26 +50,13 @@ trace::Inspection Inspector::inspect(pid_t pid, const trace::Job& job, Resolver&
   auto pids = with_workers(pid, job);
   pids.resize(std::min(pids.size(), kMostWorkers + 1));
   for (const pid_t each : pids) {
-    // A tracer could wake it.
-    if (status_of(each).value_or(ProcessStatus()).state == 'T') {
+    if (status_of(each).value_or(ProcessStatus()).stopped()) {
       inspection.stopped = inspection.stopped || each == pid;
       continue;
     }
-    Threads threads = threads_of(each);
-    std::error_code gone;
-    const bool is_python = std::filesystem::read_symlink(fmt::format("/proc/{}/exe", each), gone)
-                               .filename()
-                               .string()
-                               .starts_with("python");
-    for (const std::string& failure :
-         {is_python ? add_python_stacks(each, threads) : "", add_native_stacks(each, threads)}) {
-      if (!failure.empty() && each == pid) inspection.missing.push_back(failure);
-    }
-    for (auto& [tid, thread] : threads) {
-      thread.python = resolver.resolve(job, thread.python);
-      thread.native = resolver.resolve(job, thread.native);
-      inspection.threads.push_back(std::move(thread));
-    }
+    Snapshot snapshot = take_stacks(each, job, resolver);
+    if (each == pid) inspection.missing = std::move(snapshot.missing);
+    std::ranges::move(snapshot.threads, std::back_inserter(inspection.threads));
   }
   return inspection;
 }

@@ -1,10 +1,13 @@
 #include "harness/supervisor/processes.hpp"
 
+#include <fcntl.h>
+#include <poll.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <chrono>
 #include <csignal>
 #include <fstream>
@@ -36,7 +39,35 @@ std::vector<pid_t> descendants(pid_t root, const std::vector<pid_t>& spared) {
   return found;
 }
 
-bool uses_pytorch(pid_t pid) { return read_file(proc(pid) / "maps").find("/libtorch_cpu.so") != std::string::npos; }
+std::uint64_t status_field(pid_t pid, const std::string& label) {
+  const std::string status = read_file(proc(pid) / "status");
+  const std::size_t found = status.find('\n' + label + ':');
+  return found == status.npos ? 0 : std::strtoull(status.c_str() + found + label.size() + 2, nullptr, 10);
+}
+
+// For a kernel without pidfds, as under gVisor. The thread writes to a pipe once the process has ended, and gives up
+// if the other end is closed first.
+trace::Descriptor watch_by_polling(pid_t pid) {
+  constexpr int kPeriodMilliseconds = 10;
+  std::array<int, 2> ends{};
+  if (!status_of(pid) || pipe2(ends.data(), O_CLOEXEC) != 0) return trace::Descriptor();
+  trace::Descriptor handle(ends[0]);
+  // The supervisor's signals must not go to this thread, which inherits the mask.
+  sigset_t all, before;
+  sigfillset(&all);
+  pthread_sigmask(SIG_SETMASK, &all, &before);
+  std::thread([pid, own = trace::Descriptor(ends[1])] {
+    pollfd unwanted{own.get(), 0, 0};
+    const auto lives = [&] {
+      const auto status = status_of(pid);
+      return status && (status->state != 'Z' || threads_of(pid).size() > 1);
+    };
+    while (lives() && poll(&unwanted, 1, kPeriodMilliseconds) <= 0) continue;
+    [[maybe_unused]] const auto written = write(own.get(), "", 1);
+  }).detach();
+  pthread_sigmask(SIG_SETMASK, &before, nullptr);
+  return handle;
+}
 
 }  // namespace
 
@@ -53,13 +84,17 @@ std::optional<ProcessStatus> status_of(pid_t pid) {
   if (close == std::string::npos) return std::nullopt;
   std::istringstream rest(line.substr(close + 1));
   const std::vector<std::string> fields{std::istream_iterator<std::string>(rest), {}};
-  constexpr std::size_t kFirst = 3, kParent = 4, kUserTime = 14, kSystemTime = 15, kExitCode = 52;  // As in proc(5).
+  // As in proc(5).
+  constexpr std::size_t kFirst = 3, kParent = 4, kUserTime = 14, kSystemTime = 15, kStarted = 22, kExitCode = 52;
   if (fields.size() <= kExitCode - kFirst) return std::nullopt;
   const auto number = [&](std::size_t field) { return std::stoll(fields[field - kFirst]); };
   return ProcessStatus{
-      line.substr(open + 1, close - open - 1), fields[0][0], static_cast<pid_t>(number(kParent)),
+      line.substr(open + 1, close - open - 1),
+      fields[0][0],
+      static_cast<pid_t>(number(kParent)),
       static_cast<double>(number(kUserTime) + number(kSystemTime)) / static_cast<double>(sysconf(_SC_CLK_TCK)),
-      static_cast<int>(number(kExitCode))};
+      static_cast<int>(number(kExitCode)),
+      number(kStarted)};
 }
 
 std::uint64_t io_bytes_of(pid_t pid) {
@@ -70,8 +105,32 @@ std::uint64_t io_bytes_of(pid_t pid) {
   return read + written;
 }
 
+std::uint64_t sleeps_of(pid_t thread) { return status_field(thread, "voluntary_ctxt_switches"); }
+
+pid_t tracer_of(pid_t pid) { return static_cast<pid_t>(status_field(pid, "TracerPid")); }
+
+std::vector<pid_t> threads_of(pid_t pid) {
+  std::vector<pid_t> threads;
+  std::error_code gone;
+  for (std::filesystem::directory_iterator entry(proc(pid) / "task", gone); entry != end(entry);
+       entry.increment(gone)) {
+    threads.push_back(std::stoi(entry->path().filename()));
+  }
+  return threads;
+}
+
+std::vector<std::string> words_of(pid_t pid, const char* file) {
+  std::istringstream all(read_file(proc(pid) / file));
+  std::vector<std::string> words;
+  for (std::string word; std::getline(all, word, '\0');) words.push_back(word);
+  return words;
+}
+
+bool uses_pytorch(pid_t pid) { return read_file(proc(pid) / "maps").find("/libtorch_cpu.so") != std::string::npos; }
+
 trace::Descriptor watch_process(pid_t pid) {
-  return trace::Descriptor(static_cast<int>(syscall(SYS_pidfd_open, pid, 0)));
+  trace::Descriptor handle(static_cast<int>(syscall(SYS_pidfd_open, pid, 0)));
+  return handle || (errno != ENOSYS && errno != EPERM) ? std::move(handle) : watch_by_polling(pid);
 }
 
 std::vector<pid_t> descendants_of(pid_t pid) { return descendants(pid, {}); }

@@ -21,12 +21,24 @@ struct ProcessStatus {
   char state = '?';
   pid_t parent = 0;
   double cpu_seconds = 0;
-  int wait_status = 0;  ///< Of a zombie.
+  int wait_status = 0;       ///< Of a zombie.
+  std::int64_t started = 0;  ///< In ticks since the boot.
+
+  /// By a signal or a debugger.
+  bool stopped() const { return state == 'T' || state == 't'; }
 };
 /// Of a process or a thread. Empty once it is gone.
 std::optional<ProcessStatus> status_of(pid_t pid);
 /// Read and written through system calls.
 std::uint64_t io_bytes_of(pid_t pid);
+/// How often a thread has gone to sleep.
+std::uint64_t sleeps_of(pid_t thread);
+/// Who holds it with ptrace, or zero.
+pid_t tracer_of(pid_t pid);
+std::vector<pid_t> threads_of(pid_t pid);
+/// The entries of its "cmdline" or "environ".
+std::vector<std::string> words_of(pid_t pid, const char* file);
+bool uses_pytorch(pid_t pid);
 
 /// Becomes readable when the process ends. Invalid if it has been reaped.
 trace::Descriptor watch_process(pid_t pid);

@@ -139,6 +139,8 @@ const trace::Stack& Symbolizer::frames_at(const std::string& module, std::uint64
   if (!opened) opened = std::make_unique<Module>(module);
   frames->second = opened->frames_at(offset);
   for (trace::Frame& frame : frames->second) {
+    // A path that -fdebug-prefix-map made relative counts from the module's folder.
+    if (!frame.file.empty()) frame.file = (std::filesystem::path(module).parent_path() / frame.file).lexically_normal();
     frame.module = module;
     frame.offset = offset;
   }

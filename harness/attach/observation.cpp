@@ -1,0 +1,115 @@
+#include "harness/attach/observation.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <thread>
+
+#include "harness/attach/waiting.hpp"
+#include "harness/supervisor/processes.hpp"
+#include "harness/supervisor/threads.hpp"
+
+namespace ranksan::attach {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr std::size_t kMostWorkers = 8;
+// Taking a thread's stack wakes it once.
+constexpr std::uint64_t kOwnWakings = 1;
+
+struct Counters {
+  double cpu_seconds = 0;
+  double io_bytes = 0;
+  std::map<pid_t, std::uint64_t> sleeps;
+
+  explicit Counters(const Candidate& candidate) {
+    std::vector<pid_t> pids = candidate.workers;
+    pids.push_back(candidate.pid);
+    for (const pid_t pid : pids) {
+      cpu_seconds += supervisor::status_of(pid).value_or(supervisor::ProcessStatus()).cpu_seconds;
+      io_bytes += static_cast<double>(supervisor::io_bytes_of(pid));
+    }
+    for (const pid_t thread : supervisor::threads_of(candidate.pid)) sleeps[thread] = supervisor::sleeps_of(thread);
+  }
+};
+
+struct Look {
+  Observation seen;
+  bool polling = false;
+};
+
+Look look_at(const Candidate& candidate, const trace::Job& job, supervisor::Resolver& resolver) {
+  Look look{{candidate}};
+  Observation& seen = look.seen;
+  seen.stopped = supervisor::status_of(candidate.pid).value_or(supervisor::ProcessStatus()).stopped();
+  auto [threads, missing] = supervisor::take_stacks(candidate.pid, job, resolver);
+  if (const auto main = std::ranges::find(threads, candidate.pid, &trace::Thread::tid); main != threads.end()) {
+    seen.stack = main->python.empty() ? main->native : main->python;
+    seen.waits_in = what_it_waits_in(*main, threads);
+    look.polling = polls(*main);
+  }
+  seen.threads = std::move(threads);
+  seen.missing = std::move(missing);
+  return look;
+}
+
+// A rank can be at the same line at both looks and have trained in between, but then its threads have woken.
+Observation compare(const Look& first, Look second, const Counters& before, const Counters& after, double seconds) {
+  Observation& seen = second.seen;
+  const auto woke = [&](pid_t thread) {
+    return before.sleeps.contains(thread) && after.sleeps.contains(thread) &&
+           after.sleeps.at(thread) > before.sleeps.at(thread) + kOwnWakings;
+  };
+  const auto any_woke = [&](std::string_view name) {
+    return std::ranges::any_of(seen.threads, [&](const auto& it) { return it.name.starts_with(name) && woke(it.tid); });
+  };
+  const bool waited = !first.seen.waits_in.empty() && !seen.waits_in.empty();
+  seen.moved = first.seen.place() != seen.place();
+  seen.communicates =
+      any_woke("pt_gloo_runloop") || (waited && (seen.moved || any_woke("pt_autograd") ||
+                                                 (woke(seen.process.pid) && !first.polling && !second.polling)));
+  // A rank that came to its collective just now may yet leave it.
+  seen.communicates = seen.communicates || first.seen.waits_in.empty() != seen.waits_in.empty();
+  if (!waited || seen.communicates) seen.waits_in.clear();
+  seen.cpu_share = (after.cpu_seconds - before.cpu_seconds) / seconds;
+  seen.io_bytes_per_second = (after.io_bytes - before.io_bytes) / seconds;
+  return std::move(seen);
+}
+
+}  // namespace
+
+std::string Observation::place() const {
+  std::string text;
+  const bool has_user = std::ranges::any_of(stack, &trace::Frame::user);
+  for (const trace::Frame& frame : stack) {
+    if (frame.user || !has_user) text += fmt::format("{}:{}:{}\n", frame.file, frame.line, frame.function);
+  }
+  return text;
+}
+
+std::vector<Observation> observe(const std::vector<Candidate>& candidates, std::chrono::duration<double> span,
+                                 const trace::Job& job) {
+  supervisor::Resolver resolver;
+  std::vector<Look> firsts;
+  for (const Candidate& candidate : candidates) firsts.push_back(look_at(candidate, job, resolver));
+  std::this_thread::sleep_for(200ms);
+  const std::vector<Counters> before(candidates.begin(), candidates.end());
+  std::this_thread::sleep_for(span);
+  const std::vector<Counters> after(candidates.begin(), candidates.end());
+
+  std::vector<Observation> all;
+  for (std::size_t i = 0; i < candidates.size(); ++i) {
+    all.push_back(compare(firsts[i], look_at(candidates[i], job, resolver), before[i], after[i], span.count()));
+  }
+  for (Observation& seen : all) {
+    const auto& workers = seen.process.workers;
+    for (std::size_t i = 0; i < std::min(workers.size(), kMostWorkers) && seen.waits_in.empty() && !seen.communicates;
+         ++i) {
+      std::ranges::move(supervisor::take_stacks(workers[i], job, resolver).threads, std::back_inserter(seen.threads));
+    }
+  }
+  return all;
+}
+
+}  // namespace ranksan::attach

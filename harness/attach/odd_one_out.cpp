@@ -1,0 +1,219 @@
+#include "harness/attach/odd_one_out.hpp"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <set>
+
+#include "harness/checks/sites.hpp"
+
+namespace ranksan::attach {
+namespace {
+
+using checks::describe_ranks;
+using checks::Finding;
+using checks::Kind;
+using Ranks = std::vector<const Observation*>;
+
+constexpr std::size_t kMostRanksWithThreads = 64, kMostPlaces = 8;
+
+std::vector<int> numbers(const Ranks& ranks) {
+  std::vector<int> all;
+  for (const Observation* seen : ranks) all.push_back(seen->rank);
+  std::ranges::sort(all);
+  return all;
+}
+
+Ranks those(const Roster& roster, bool (*test)(const Observation&)) {
+  Ranks ranks;
+  for (const Observation& seen : roster.ranks) {
+    if (test(seen)) ranks.push_back(&seen);
+  }
+  return ranks;
+}
+
+/// The largest class first.
+std::vector<Ranks> by_place(const Ranks& ranks) {
+  std::map<int, std::string> keys;
+  for (std::size_t i = 0; i < ranks.size(); ++i) keys[static_cast<int>(i)] = ranks[i]->place();
+  std::vector<Ranks> classes;
+  for (const auto& indices : checks::classes_of(keys)) {
+    classes.emplace_back();
+    for (const int index : indices) classes.back().push_back(ranks[index]);
+  }
+  return classes;
+}
+
+Ranks minority(const std::vector<Ranks>& classes, std::size_t all) {
+  Ranks ranks;
+  for (std::size_t i = 1; i < classes.size() && 2 * classes.front().size() > all; ++i) {
+    ranks.insert(ranks.end(), classes[i].begin(), classes[i].end());
+  }
+  return ranks;
+}
+
+std::string at_line(const Observation& seen) {
+  const std::string line = checks::user_line(seen.stack);
+  return line.empty() ? "" : " at " + line;
+}
+
+/// As in "ranks 0-2 wait in barrier at train.py:12".
+std::string say(const Ranks& alike) {
+  const Observation& seen = *alike.front();
+  const bool one = alike.size() == 1;
+  const std::string doing = seen.stopped            ? (one ? "is stopped" : "are stopped")
+                            : seen.waits_in.empty() ? (one ? "is" : "are")
+                                                    : (one ? "waits in " : "wait in ") + seen.waits_in;
+  const std::string line = at_line(seen);
+  const bool bare = line.empty() && seen.waits_in.empty() && !seen.stopped;
+  return fmt::format("{} {}{}", describe_ranks(numbers(alike)), doing,
+                     bare ? " in no line that is known as yours" : line);
+}
+
+std::string say(const std::vector<Ranks>& classes) {
+  constexpr std::size_t kMostClasses = 3;
+  std::vector<std::string> parts;
+  for (std::size_t i = 0; i < std::min(classes.size(), kMostClasses); ++i) parts.push_back(say(classes[i]));
+  return fmt::format("{}{}", fmt::join(parts, ", and "), classes.size() > kMostClasses ? ", among others" : "");
+}
+
+std::string state_of(const Observation& seen) {
+  constexpr double kBusyShare = 0.1, kBusyBytesPerSecond = 64 << 10;
+  if (seen.stopped) return "by a signal or a debugger";
+  if (seen.io_bytes_per_second >= kBusyBytesPerSecond) return "still doing I/O";
+  return seen.cpu_share >= kBusyShare ? "still computing" : "idle";
+}
+
+void show(Finding& finding, const Ranks& ranks) {
+  for (const Observation* seen : ranks) {
+    checks::locate(finding, seen->rank, seen->stack,
+                   seen->stopped            ? "is stopped here"
+                   : seen->waits_in.empty() ? "is here"
+                                            : "waits in " + seen->waits_in);
+    if (finding.threads.size() < kMostRanksWithThreads) {
+      finding.threads.push_back({seen->rank, seen->process.pid, seen->threads});
+    }
+  }
+}
+
+void draw(Finding& finding, const Ranks& waiters, const Ranks& odd, const std::vector<int>& ended) {
+  checks::WaitGraph graph;
+  for (const Ranks& alike : by_place(waiters)) {
+    const std::string& what = alike.front()->waits_in;
+    graph.edges.push_back({numbers(alike), finding.ranks, what.empty() ? "the same line" : what});
+  }
+  for (const Observation* seen : odd) graph.states[seen->rank] = seen->stopped ? "stopped" : state_of(*seen);
+  for (const int rank : ended) graph.states[rank] = "ended";
+  finding.picture = std::move(graph);
+}
+
+Finding stalled(const Ranks& odd, const Ranks& others) {
+  const auto classes = by_place(odd);
+  const Observation& first = *classes.front().front();
+  const std::string state = state_of(first);
+  Finding finding{Kind::kRankStalled, fmt::format("{} ({}), while {}", say(classes), state, say(by_place(others)))};
+  finding.ranks = numbers(odd);
+  finding.help =
+      first.stopped ? fmt::format("find what stopped process {0}; kill -CONT {0} lets it go on", first.process.pid)
+      : state == "idle"
+          ? "find what the rank waits for: a lock, a worker, a file or a service"
+          : "if this work is meant to take long, look for longer with --seconds; if not, look for an endless loop";
+  show(finding, odd);
+  show(finding, others);
+  for (const Observation* seen : odd) {
+    for (const trace::Thread& thread : seen->threads) {
+      const trace::Stack& stack = thread.python.empty() ? thread.native : thread.python;
+      if (thread.tid == seen->process.pid || checks::user_line(stack).empty()) continue;
+      checks::locate(finding, seen->rank, stack,
+                     thread.pid == seen->process.pid ? "has another thread here" : "has a worker process here");
+    }
+  }
+  draw(finding, others, odd, {});
+  return finding;
+}
+
+Finding ended(const std::vector<int>& gone, const Ranks& waiters) {
+  Finding finding{Kind::kRankDied, fmt::format("{} {} ended, while {}", describe_ranks(gone),
+                                               gone.size() == 1 ? "has" : "have", say(by_place(waiters)))};
+  finding.ranks = gone;
+  finding.help = "read the rank's output: it may have left its loop early";
+  show(finding, waiters);
+  draw(finding, waiters, {}, gone);
+  return finding;
+}
+
+Finding all_wait(const Ranks& waiters) {
+  const auto classes = by_place(waiters);
+  std::set<std::string> calls;
+  for (const Observation* seen : waiters) calls.insert(seen->waits_in);
+  Finding finding{Kind::kCollectiveMismatch, say(classes)};
+  if (classes.size() == 1 || calls == std::set<std::string>{"recv", "send"}) {
+    finding.kind = Kind::kCollectiveStalled;
+    finding.message = "no rank is the odd one out: " + finding.message;
+    finding.notes.emplace_back(
+        "stacks show neither a collective's arguments nor the step, and the ranks may differ in those");
+    finding.help = "run the job under ranksan run, which compares them; if they agree, suspect the network or a GPU";
+  } else {
+    Ranks odd = minority(classes, waiters.size());
+    for (std::size_t side = 0; side < 2 && classes.size() == 2 && 2 * classes[0].size() == waiters.size(); ++side) {
+      const auto tests_rank = [&](std::size_t which) {
+        return checks::condition_on(classes[which].front()->stack, classes[1 - which].front()->stack) ==
+               checks::Condition::kOnRank;
+      };
+      if (tests_rank(side) && !tests_rank(1 - side)) odd = classes[side];
+    }
+    finding.ranks = numbers(odd);
+    finding.notes.emplace_back(
+        "stacks do not show groups: ranks of different groups, or stages, may wait at different lines by design");
+    finding.help = "issue the same collectives in the same order on every rank of the group";
+  }
+  show(finding, waiters);
+  return finding;
+}
+
+}  // namespace
+
+Diagnosis find_odd_one_out(const Roster& roster, double seconds) {
+  const Ranks all = those(roster, [](const Observation&) { return true; });
+  const Ranks waiters = those(roster, [](const Observation& it) { return !it.stopped && !it.waits_in.empty(); });
+  const Ranks stopped = those(roster, [](const Observation& it) { return it.stopped; });
+  const Ranks outside = those(roster, [](const Observation& it) { return it.waits_in.empty() && !it.communicates; });
+  const Ranks moving =
+      those(roster, [](const Observation& it) { return it.communicates || it.moved || it.cpu_share >= 0.1; });
+  const auto classes = by_place(all);
+
+  Diagnosis diagnosis;
+  if (!waiters.empty() && !roster.ended.empty()) {
+    diagnosis.finding = ended(roster.ended, waiters);
+  } else if (!waiters.empty() && !(stopped.empty() && outside.empty())) {
+    diagnosis.finding = stalled(stopped.empty() ? outside : stopped, waiters);
+  } else if (waiters.size() == all.size() && all.size() > 1 && (roster.unseen.empty() || classes.size() > 1)) {
+    diagnosis.finding = all_wait(waiters);
+  } else if (waiters.size() == all.size()) {
+    diagnosis.gap = "no rank here is the odd one out: attach to the other ranks' launchers too";
+  } else if (stopped.size() == all.size()) {
+    diagnosis.gap = "every rank is stopped, by a signal or a debugger";
+  } else if (!moving.empty()) {
+    diagnosis.gap = fmt::format("the job is moving, not hung: {} made progress in the {:g} s that it was watched",
+                                describe_ranks(numbers(moving)), seconds);
+  } else if (const Ranks odd = minority(classes, all.size()); !odd.empty()) {
+    // They may wait for it in a library that is not known here.
+    diagnosis.finding = stalled(odd, classes.front());
+  } else {
+    diagnosis.gap =
+        fmt::format("no rank moved in {:g} s, but none waits in a collective and none is the odd one out", seconds);
+  }
+
+  if (diagnosis.finding) {
+    diagnosis.finding->notes.push_back(
+        fmt::format("the ranks stayed so for the {:g} s that they were watched", seconds));
+    diagnosis.finding->hangs = true;
+    checks::conjugate(*diagnosis.finding);
+  } else {
+    for (std::size_t i = 0; i < std::min(classes.size(), kMostPlaces); ++i) diagnosis.places.push_back(say(classes[i]));
+  }
+  return diagnosis;
+}
+
+}  // namespace ranksan::attach
