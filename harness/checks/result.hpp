@@ -13,7 +13,7 @@ namespace ranksan::checks {
 enum class Verdict { kClean, kFaulty, kInconclusive };
 
 struct Hardware {
-  enum class Gpus { kNone, kVirtual, kReal };
+  enum class Gpus { kNone, kVirtual, kReal, kUnknown };
   Gpus gpus = Gpus::kNone;
   int count = 0;
   std::string model;    ///< Of real GPUs.

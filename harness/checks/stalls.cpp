@@ -5,6 +5,7 @@
 
 #include "harness/checks/checks.hpp"
 #include "harness/checks/sites.hpp"
+#include "harness/checks/unwatched.hpp"
 
 namespace ranksan::checks {
 namespace {
@@ -162,6 +163,7 @@ Finding explain_stall(const Scene& scene, const Stall& stall) {
     show_threads(finding, scene, rank, false);
   }
   finding.picture = std::move(graph);
+  if (scene.job().origin == trace::Job::Origin::kDumps) reword_for_dumps(finding, scene, stall);
   return finding;
 }
 

@@ -8,6 +8,7 @@
 #include "harness/checks/measures.hpp"
 #include "harness/checks/nodes.hpp"
 #include "harness/checks/scene.hpp"
+#include "harness/checks/unwatched.hpp"
 
 namespace ranksan::checks {
 namespace {
@@ -76,11 +77,12 @@ RunResult conclude(std::shared_ptr<const trace::Job> job, std::vector<Finding> f
   for (Finding& finding : findings) {
     (policy.suppressions.cover(finding) ? result.suppressed : result.findings).push_back(std::move(finding));
   }
-  weigh_evidence(*job, result);
+  const bool watched = job->origin == trace::Job::Origin::kWatched;
+  (watched ? weigh_evidence : weigh_unwatched)(*job, result);
   const bool faulty = std::ranges::any_of(
       result.findings, [&](const Finding& finding) { return policy.strict || finding.severity() == Severity::kError; });
   const bool succeeded = job->end && job->end->how == trace::End::kExited && job->end->status == 0;
-  if (!faulty && !succeeded && result.gaps.empty())
+  if (watched && !faulty && !succeeded && result.gaps.empty())
     result.gaps.emplace_back("the job did not succeed, and the cause is suppressed");
   result.verdict = faulty ? Verdict::kFaulty : result.gaps.empty() ? Verdict::kClean : Verdict::kInconclusive;
   return result;

@@ -33,6 +33,9 @@ int diff(const Arguments& arguments, bool as_json) {
   }
   const checks::RunResult good = supervisor::judge_saved({arguments.words[0]}, {});
   const checks::RunResult bad = supervisor::judge_saved({arguments.words[1]}, {});
+  if (good.job->origin != trace::Job::Origin::kWatched || bad.job->origin != trace::Job::Origin::kWatched) {
+    throw std::invalid_argument("diff compares watched runs: Flight Recorder dumps keep too little for it");
+  }
   const reports::RunDiff difference = bisect::diff(*good.job, *bad.job);
   reports::Console(STDOUT_FILENO).text(as_json ? reports::diff_json(difference) : reports::diff_text(difference));
   return !difference.partings.empty() ? kFaulty : difference.gaps.empty() ? kClean : kInconclusive;

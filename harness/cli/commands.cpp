@@ -114,12 +114,16 @@ int test(const Arguments& arguments) {
   return finish(result, out.path(), console);
 }
 
-int report(const Arguments& arguments) {
-  const auto result = supervisor::judge_saved({arguments.words.begin(), arguments.words.end()}, arguments.watch.policy);
+int present(const checks::RunResult& result, const Arguments& arguments) {
   const auto out = open_out(arguments);
   reports::Console console(STDOUT_FILENO);
   for (const checks::Finding& finding : result.findings) console.finding(finding);
   return finish(result, out.path(), console);
+}
+
+int report(const Arguments& arguments) {
+  const auto& paths = arguments.words;
+  return present(supervisor::judge_saved({paths.begin(), paths.end()}, arguments.watch.policy), arguments);
 }
 
 int explain(const Arguments& arguments) {

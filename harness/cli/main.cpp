@@ -3,6 +3,7 @@
 #include <CLI/CLI.hpp>
 #include <csignal>
 
+#include "harness/cli/attach_command.hpp"
 #include "harness/cli/bisect_commands.hpp"
 #include "harness/cli/commands.hpp"
 #include "harness/cli/doctor_command.hpp"
@@ -129,10 +130,19 @@ int parse_and_run(int argc, char** argv) {
   diff->add_flag("--json", as_json, "Print JSON");
   diff->footer("Exit status: 0 the same collectives, 1 the runs part, 2 wrong use, 3 they cannot be compared.");
 
-  auto* report = app.add_subcommand("report", "Judge a saved run again");
+  auto* report = app.add_subcommand("report", "Judge a saved run again, or Flight Recorder dumps");
   add_out(*report, arguments);
   add_policy(*report, arguments);
-  report->add_option("paths", arguments.words, "The run's --out folder, each node's, or its traces");
+  report->add_option("paths", arguments.words, "The run's --out folder, each node's, its traces, or dumps");
+
+  cli::AttachRequest target;
+  auto* attach = app.add_subcommand("attach", "Name the odd rank out in a job that already hangs");
+  add_out(*attach, arguments);
+  add_policy(*attach, arguments);
+  attach->add_option("pid", target.pid, "The launcher's pid")->required()->check(CLI::PositiveNumber.description(""));
+  attach->add_option("--seconds", target.seconds, "How long to watch for movement (default: 3)")
+      ->type_name("SECONDS")
+      ->check(CLI::Range(0.5, 86400.0).description(""));
 
   auto* explain = app.add_subcommand("explain", "Explain a kind of finding, or list the kinds");
   explain->add_option("kind", arguments.words, "As in uneven-batches")->expected(0, 1);
@@ -160,6 +170,7 @@ int parse_and_run(int argc, char** argv) {
     return cli::search(arguments, request);
   }
   if (*doctor) return cli::doctor(as_json);
+  if (*attach) return cli::attach(arguments, target);
   if (*diff) return cli::diff(arguments, as_json);
   if (*report && arguments.words.empty())
     throw std::invalid_argument("give the --out folder of a run, as in: ranksan report ranksan-out");

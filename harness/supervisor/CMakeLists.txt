@@ -4,7 +4,8 @@ pkg_check_modules(libdw REQUIRED IMPORTED_TARGET libdw)
 
 file(GLOB sources CONFIGURE_DEPENDS *.cpp cluster/*.cpp)
 add_library(ranksan_supervisor STATIC ${sources})
-target_link_libraries(ranksan_supervisor PUBLIC ranksan_checks PRIVATE Threads::Threads PkgConfig::libdw nlohmann_json::nlohmann_json)
+target_link_libraries(ranksan_supervisor PUBLIC ranksan_checks ranksan_dumps
+  PRIVATE Threads::Threads PkgConfig::libdw nlohmann_json::nlohmann_json)
 
 file(GLOB tests CONFIGURE_DEPENDS tests/*_test.cpp)
 ranksan_add_gtest(supervisor_test SOURCES ${tests} LIBRARIES ranksan_supervisor)

@@ -2,6 +2,7 @@
 #include <set>
 
 #include "harness/checks/judge.hpp"
+#include "harness/dumps/dumps.hpp"
 #include "harness/supervisor/cluster/board.hpp"
 #include "harness/supervisor/resolver.hpp"
 #include "harness/supervisor/supervisor.hpp"
@@ -19,10 +20,11 @@ bool holds_traces(const fs::path& folder) {
                              [](const auto& entry) { return trace::has_trace_name(entry.path()); });
 }
 
-/// One for each node.
+/// One for each node. Empty if the path is of no run, and so may be of dumps.
 std::vector<fs::path> trace_folders(const fs::path& path) {
   if (!fs::exists(path)) throw std::runtime_error(path.string() + " does not exist");
   if (!fs::is_directory(path)) {
+    if (path.extension() != ".trace" && !trace::is_trace(path)) return {};
     if (!trace::is_trace(path) || !trace::has_trace_name(path))
       throw std::runtime_error(path.string() + " is not a RankSan trace");
     return {fs::canonical(path).parent_path()};
@@ -36,8 +38,6 @@ std::vector<fs::path> trace_folders(const fs::path& path) {
   for (const std::string& node : run.nodes()) {
     if (holds_traces(run.folder_of(node))) folders.push_back(fs::canonical(run.folder_of(node)));
   }
-  if (folders.empty())
-    throw std::runtime_error(path.string() + " holds no RankSan traces: give the --out folder of a run");
   return folders;
 }
 
@@ -103,8 +103,15 @@ bool is_one_job(const trace::Job& job) {
 
 checks::RunResult judge_saved(const std::vector<fs::path>& paths, const checks::Policy& policy) {
   std::set<fs::path> folders;
-  for (const fs::path& path : paths) std::ranges::copy(trace_folders(path), std::inserter(folders, folders.end()));
-  auto job = read_nodes(folders);
+  std::vector<fs::path> others;
+  for (const fs::path& path : paths) {
+    const std::vector<fs::path> found = trace_folders(path);
+    folders.insert(found.begin(), found.end());
+    if (found.empty()) others.push_back(path);
+  }
+  if (!folders.empty() && !others.empty())
+    throw std::runtime_error(others.front().string() + " holds no RankSan traces: give the --out folder of a run");
+  auto job = folders.empty() ? dumps::read_job(others) : read_nodes(folders);
   if (folders.size() > 1) {
     const bool one_board = std::ranges::all_of(folders, [&](const fs::path& folder) {
       return folder.parent_path() == folders.begin()->parent_path() && fs::exists(folder / "pulse");
