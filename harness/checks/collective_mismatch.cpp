@@ -4,6 +4,7 @@
 #include <set>
 
 #include "harness/checks/checks.hpp"
+#include "harness/checks/deadlocks.hpp"
 #include "harness/checks/sites.hpp"
 
 namespace ranksan::checks {
@@ -104,28 +105,21 @@ void word(Finding& finding, const Disagreement& disagreement) {
   }
 }
 
-// Drops the ranks that nothing in the set holds up, or (for `awaited_only`) that hold nobody up, until none is left to
-// drop.
-void keep_deadlocked(Waits& waits, bool awaited_only) {
-  for (std::size_t before = 0; before != waits.size();) {
-    before = waits.size();
-    std::set<int> present, awaited;
-    for (const auto& [rank, wait] : waits) {
-      present.insert(rank);
-      awaited.insert(wait.awaited.begin(), wait.awaited.end());
-    }
-    std::erase_if(waits, [&](const auto& entry) {
-      const auto& [rank, wait] = entry;
-      const auto is_present = [&](int other) { return present.contains(other); };
-      // Any one rank can satisfy a receive that names no sender.
-      const bool from_any =
-          wait.collective->signature.op == trace::Op::kRecv && wait.collective->signature.root == trace::kNoRank;
-      const bool held =
-          !wait.awaited.empty() && (from_any && !awaited_only ? std::ranges::all_of(wait.awaited, is_present)
-                                                              : std::ranges::any_of(wait.awaited, is_present));
-      return !held || (awaited_only && !awaited.contains(rank));
-    });
+/// The ranks that came to a collective alone, while most of another group waits for nobody else. In a large world
+/// one of them draws all others into the cycle, in many groups and with no majority.
+std::vector<int> strays(const Scene& scene, const Waits& cycle) {
+  constexpr int kLargestSmallWorld = 64;
+  if (scene.size() <= kLargestSmallWorld) return {};
+  std::set<int> alone, missed;
+  for (const auto& [rank, wait] : cycle) {
+    const std::size_t members = scene.group_of(rank, *wait.collective)->ranks.size();
+    if (members < 3 || trace::is_point_to_point(wait.collective->signature.op)) continue;
+    if (wait.awaited.size() + 1 >= members) alone.insert(rank);
+    if (wait.awaited.size() == 1) missed.insert(wait.awaited.front());
   }
+  std::vector<int> ranks;
+  std::ranges::set_intersection(alone, missed, std::back_inserter(ranks));
+  return ranks;
 }
 
 }  // namespace
@@ -178,7 +172,8 @@ std::optional<Finding> check_wait_cycle(const Scene& scene, const Waits& waits) 
       trace::is_point_to_point(keys.begin()->second.first)
           ? "post sends and receives together with batch_isend_irecv, or order them so that each has its partner"
           : "use the groups in the same order on every rank";
-  finding.ranks = minority(classes, ranks.size());
+  finding.ranks = strays(scene, cycle);
+  if (finding.ranks.empty()) finding.ranks = minority(classes, ranks.size());
   locate_waiters(finding, scene, cycle);
   for (const auto& [rank, wait] : cycle) locate_caller(finding, scene, rank, wait.collective->site);
   finding.picture = draw(deadlocked);

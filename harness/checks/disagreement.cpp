@@ -1,6 +1,9 @@
 #include "harness/checks/disagreement.hpp"
 
+#include <set>
+
 #include "harness/checks/waits.hpp"
+#include "harness/trace/group_series.hpp"
 #include "harness/trace/hash.hpp"
 
 namespace ranksan::checks {
@@ -56,17 +59,25 @@ Disagreement gather(const Scene& scene, const SharedGroup& group, std::uint64_t 
   return found;
 }
 
+/// The first place from `sequence` on that no member has forgotten.
+std::uint64_t next_comparable(const SharedGroup& group, std::uint64_t sequence) {
+  for (std::optional<std::uint64_t> before; before != sequence;) {
+    before = sequence;
+    for (const auto& [rank, queue] : group.queues) sequence = queue.skip_forgotten(sequence);
+  }
+  return sequence;
+}
+
 std::optional<Disagreement> among_collectives(const Scene& scene, const SharedGroup& group) {
-  std::uint64_t begin = 0, end = 0, first_skipped = UINT64_MAX;
+  std::uint64_t end = 0, first_skipped = UINT64_MAX;
   for (const auto& [rank, queue] : group.queues) {
-    begin = std::max(begin, queue.begin());
     end = std::max(end, queue.end());
     // With records dropped, the end of a queue is only a lower bound.
     if (departure(scene, rank, group) && (queue.end() > 0 || !scene[rank].dropped)) {
       first_skipped = std::min(first_skipped, queue.end());
     }
   }
-  for (std::uint64_t sequence = begin; sequence < end; ++sequence) {
+  for (auto sequence = next_comparable(group, 0); sequence < end; sequence = next_comparable(group, sequence + 1)) {
     if (const auto over = conflict_at(group, sequence)) return gather(scene, group, sequence, *over);
     if (sequence < first_skipped) continue;
     Disagreement found = gather(scene, group, sequence, Over::kCollective);
@@ -91,8 +102,10 @@ void among_messages(const Scene& scene, const SharedGroup& group, std::vector<Di
     const auto [sender, receiver, tag] = ends;
     if (std::ranges::binary_search(group.open_receivers, receiver)) continue;
     const std::uint64_t paired = std::min(channel.sends.end(), channel.receives.end());
-    for (auto sequence = std::max(channel.sends.begin(), channel.receives.begin()); sequence < paired; ++sequence) {
-      const Collective *send = channel.sends.at(sequence), *receive = channel.receives.at(sequence);
+    for (const Collective* send : channel.sends.known()) {
+      const std::uint64_t sequence = send->sequence;
+      const Collective* receive = channel.receives.at(sequence);
+      if (receive == nullptr) continue;
       const Signature &a = send->signature, &b = receive->signature;
       if (a.dtype == b.dtype && a.elements == b.elements && !shapes_clash(a, b)) continue;
       found.push_back({Over::kMessage,
@@ -115,22 +128,26 @@ void among_messages(const Scene& scene, const SharedGroup& group, std::vector<Di
   }
 }
 
+/// The group that a process created under this one's name.
+std::optional<trace::Group> namesake(const Process& process, const SharedGroup& group) {
+  const trace::Group& model = *group.created.begin()->second;
+  for (const auto& [id, theirs] : process.groups) {
+    if (theirs.name == model.name && theirs.generation == model.generation && !theirs.ranks.empty()) return theirs;
+  }
+  return trace::find_group(process.other_groups, model.name, model.generation);
+}
+
 // Groups are named by counting the calls that create them, so a rank that skips one gives the next the wrong name.
 std::optional<Disagreement> over_members(const Scene& scene, const SharedGroup& group) {
-  if (group.created.size() == group.ranks.size()) return std::nullopt;
-  const trace::Group& model = *group.created.begin()->second;
-  Disagreement found{Over::kMembers, &group};
-  bool conflict = false;
-  for (const int rank : scene.ranks()) {
-    for (const auto& [id, theirs] : scene[rank].groups) {
-      if (theirs.name != model.name || theirs.generation != model.generation || theirs.ranks.empty()) continue;
-      found.created[rank] = &theirs;
-      if (!group.queues.contains(rank) || group.created.contains(rank)) continue;
-      conflict = true;
-      found.time = std::max(model.time, theirs.time);
+  std::optional<Disagreement> found;
+  for (const int rank : group.ranks) {
+    if (!scene.has(rank) || group.created.contains(rank)) continue;
+    if (const auto theirs = namesake(scene[rank], group)) {
+      found = {Over::kMembers, &group};
+      found->time = std::max(group.created.begin()->second->time, theirs->time);
     }
   }
-  return conflict ? std::optional(found) : std::nullopt;
+  return found;
 }
 
 }  // namespace
@@ -144,7 +161,7 @@ std::vector<std::vector<int>> Disagreement::sides() const {
   }
   for (const auto& [rank, departure] : left) keys[rank] = 0;
   for (const auto& [rank, theirs] : created) {
-    keys[rank] = trace::hash_bytes(theirs->ranks.data(), theirs->ranks.size() * sizeof(int));
+    keys[rank] = trace::hash_bytes(theirs.ranks.data(), theirs.ranks.size() * sizeof(int));
   }
   return classes_of(keys);
 }
@@ -156,19 +173,21 @@ const Collective* Disagreement::collective_of(int rank) const {
 
 trace::SiteId Disagreement::site_of(int rank) const {
   if (const Collective* collective = collective_of(rank)) return collective->site;
-  return created.contains(rank) ? created.at(rank)->site : left.at(rank).site;
+  return created.contains(rank) ? created.at(rank).site : left.at(rank).site;
 }
 
 std::string Disagreement::what(int rank) const {
   if (const Collective* collective = collective_of(rank)) return trace::describe(collective->signature);
-  return created.contains(rank) ? "a group of " + describe_ranks(created.at(rank)->ranks) : "nothing more";
+  return created.contains(rank) ? "a group of " + describe_ranks(created.at(rank).ranks) : "nothing more";
 }
 
 bool has_pending_conflict(const Scene& scene) {
+  std::set<std::tuple<const SharedGroup*, std::uint64_t, std::uint64_t, std::uint64_t>> seen;
   for (const auto& [rank, wait] : find_waits(scene)) {
     const Collective& own = *wait.collective;
     const SharedGroup* group = scene.group_of(rank, own);
     if (group == nullptr || trace::is_point_to_point(own.signature.op) || !is_stuck(scene, {rank})) continue;
+    if (!seen.emplace(group, own.sequence, agreement_key(own.signature), real_shape(own.signature)).second) continue;
     for (const auto& [other, queue] : group->queues) {
       const Collective* theirs = queue.at(own.sequence);
       if (theirs != nullptr ? !agree(own.signature, theirs->signature) : departure(scene, other, *group).has_value())
@@ -189,7 +208,12 @@ std::optional<Disagreement> first_disagreement(const Scene& scene) {
     among_messages(scene, group, found);
   }
   if (found.empty()) return std::nullopt;
-  return *std::ranges::min_element(found, {}, &Disagreement::time);
+  Disagreement first = std::move(*std::ranges::min_element(found, {}, &Disagreement::time));
+  for (const int rank : scene.ranks()) {
+    if (first.over != Over::kMembers) break;
+    if (auto theirs = namesake(scene[rank], *first.group)) first.created[rank] = std::move(*theirs);
+  }
+  return first;
 }
 
 }  // namespace ranksan::checks

@@ -24,8 +24,8 @@ struct Disagreement {
   std::uint64_t sequence = 0;
   std::map<int, const Collective*> issued;
   std::map<int, Departure> left;
-  std::map<int, const trace::Group*> created;  ///< For kMembers.
-  Nanos time = 0;                              ///< When it became a fact.
+  std::map<int, trace::Group> created;  ///< For kMembers.
+  Nanos time = 0;                       ///< When it became a fact.
 
   /// The ranks that did alike, largest class first.
   std::vector<std::vector<int>> sides() const;

@@ -51,7 +51,15 @@ const Collective* last_incomplete(const Process& process, Nanos before) {
   return found;
 }
 
-std::optional<Candidate> candidate(const Scene& scene, int rank, const Disagreement* disagreement) {
+std::vector<int> stranded_ranks(const Scene& scene) {
+  std::vector<int> ranks;
+  std::ranges::copy_if(scene.ranks(), std::back_inserter(ranks),
+                       [&](int rank) { return last_incomplete(scene[rank], INT64_MAX) != nullptr; });
+  return ranks;
+}
+
+std::optional<Candidate> candidate(const Scene& scene, int rank, const Disagreement* disagreement,
+                                   const std::vector<int>& stranded) {
   const Process& process = scene[rank];
   const trace::Gone* gone = scene.gone(rank);
   const bool missed = disagreement != nullptr && disagreement->left.contains(rank);
@@ -66,12 +74,9 @@ std::optional<Candidate> candidate(const Scene& scene, int rank, const Disagreem
   }
   if (exit != nullptr && exit->how == Exit::kSignal && gone == nullptr && !scene.over()) return std::nullopt;
   // Its parent may have taken the status first, and it may have gone in the middle of a collective that all had issued.
-  const auto is_stranded = [&](int other) {
-    return other != rank && last_incomplete(scene[other], INT64_MAX) != nullptr;
-  };
-  const bool vanished =
-      gone != nullptr && !process.finish && scene.complete() &&
-      (missed || gone->wait_status > 0 || (gone->wait_status < 0 && std::ranges::any_of(scene.ranks(), is_stranded)));
+  const bool strands_another = std::ranges::any_of(stranded, [&](int other) { return other != rank; });
+  const bool vanished = gone != nullptr && !process.finish && scene.complete() &&
+                        (missed || gone->wait_status > 0 || (gone->wait_status < 0 && strands_another));
   if (exit == nullptr && !vanished && !failed_status(scene, rank)) return std::nullopt;
 
   Candidate result{{rank, exit}, exit != nullptr ? exit->time : gone != nullptr ? gone->time : process.finish->time};
@@ -121,7 +126,7 @@ void locate_last_activity(Finding& finding, const Scene& scene, int rank) {
 }
 
 void show_survivors(Finding& finding, const Scene& scene, const Disagreement* disagreement,
-                    const std::vector<int>& dead) {
+                    const trace::RankList& dead) {
   Waits waits = find_waits(scene);
   if (disagreement != nullptr) {
     for (const auto& [rank, collective] : disagreement->issued) {
@@ -152,8 +157,9 @@ bool hangs_after(const Scene& scene, const Candidate& dead) {
 
 std::optional<Death> first_death(const Scene& scene, const Disagreement* disagreement) {
   std::vector<Candidate> candidates;
+  const auto stranded = stranded_ranks(scene);
   for (const int rank : scene.ranks()) {
-    if (const auto found = candidate(scene, rank, disagreement)) candidates.push_back(*found);
+    if (const auto found = candidate(scene, rank, disagreement, stranded)) candidates.push_back(*found);
   }
   // A launcher kills the rest only once one rank has gone.
   Nanos first_gone = INT64_MAX;
@@ -185,8 +191,9 @@ std::optional<Death> first_death(const Scene& scene, const Disagreement* disagre
 Finding explain_death(const Scene& scene, const Death& death, const Disagreement* disagreement) {
   const trace::SiteId site = death.exit != nullptr ? death.exit->site : 0;
   std::vector<int> dead;
+  const auto stranded = stranded_ranks(scene);
   for (const int rank : scene.ranks()) {
-    const auto other = candidate(scene, rank, disagreement);
+    const auto other = candidate(scene, rank, disagreement, stranded);
     const Exit* exit = other ? other->death.exit : nullptr;
     const bool alike = other && (site != 0 ? exit != nullptr && exit->site == site
                                            : exit == nullptr && death.exit == nullptr &&
@@ -220,7 +227,7 @@ Finding explain_death(const Scene& scene, const Death& death, const Disagreement
   if (disagreement != nullptr && disagreement->issued.contains(death.rank)) {
     finding.notes.emplace_back("its cleanup code then blocked in a collective, which can hide the traceback");
   }
-  finding.hangs = hangs_after(scene, *candidate(scene, death.rank, disagreement));
+  finding.hangs = hangs_after(scene, *candidate(scene, death.rank, disagreement, stranded));
   return finding;
 }
 

@@ -19,14 +19,19 @@ using trace::Process;
 /// The collectives that one rank issued in one order, as far as they are still known.
 class Queue {
  public:
-  void add(const Collective& collective);
+  /// A `thinned` process has forgotten some on purpose. In any other, a gap voids what came before it.
+  void add(const Collective& collective, bool thinned);
   /// Null if it has not been issued, or is no longer known.
   const Collective* at(std::uint64_t sequence) const;
-  std::uint64_t begin() const { return first_; }
-  std::uint64_t end() const { return first_ + collectives_.size(); }
+  /// The first place from `sequence` on that is known, or is yet to be issued.
+  std::uint64_t skip_forgotten(std::uint64_t sequence) const;
+  const std::vector<const Collective*>& known() const { return collectives_; }
+  std::uint64_t begin() const { return collectives_.empty() ? 0 : collectives_.front()->sequence; }
+  std::uint64_t end() const { return collectives_.empty() ? 0 : collectives_.back()->sequence + 1; }
 
  private:
-  std::uint64_t first_ = 0;
+  const Collective* first_from(std::uint64_t sequence) const;
+
   std::vector<const Collective*> collectives_;
 };
 
@@ -37,11 +42,13 @@ struct SharedGroup {
   };
 
   std::string name;                                       ///< As the user would say it.
-  std::vector<int> ranks;                                 ///< Sorted.
+  trace::RankList ranks;                                  ///< Sorted.
   std::map<int, const trace::Group*> created;             ///< By rank.
   std::map<int, Queue> queues;                            ///< By rank, with every member.
   std::map<std::tuple<int, int, int>, Channel> channels;  ///< By sender, receiver and tag.
   std::vector<int> open_receivers;  ///< They take from any rank, so their messages have no known pairs.
+  /// By place: the members that have not posted their part. All that wait there share the list.
+  mutable std::map<std::uint64_t, trace::RankList> absent;
 };
 
 /// The copies of one data-parallel model, by rank.

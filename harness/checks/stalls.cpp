@@ -68,14 +68,27 @@ const Collective* stalled_collective(const Scene& scene, int rank) {
   return !last.completed() && awaited_by(scene, rank, last).empty() ? &last : nullptr;
 }
 
+/// The wait that a stall's headline names. In a large world most ranks wait only for other waiters.
+const Wait& first_felt(const Stall& stall) {
+  constexpr std::size_t kFewWaiters = 64;
+  const auto direct = std::ranges::find_if(stall.waits, [&](const auto& it) {
+    return !stall.stalled.empty() && std::ranges::binary_search(it.second.awaited, stall.stalled.front());
+  });
+  return (stall.waits.size() <= kFewWaiters || direct == stall.waits.end() ? stall.waits.begin() : direct)->second;
+}
+
 }  // namespace
 
 std::optional<Stall> find_stall(const Scene& scene, const Waits& waits) {
   const Nanos now = scene.job().time;
   // Each rank that is waited for has been stalling since it, and its first waiter, last moved.
   std::map<int, Nanos> since;
+  std::map<const int*, Nanos> first_waiters;  // Thousands of ranks may share one list.
   for (const auto& [rank, wait] : waits) {
     const Nanos began = wait.blocked ? wait.collective->issued : scene[rank].last_active;
+    Nanos& first = first_waiters.try_emplace(wait.awaited.data(), INT64_MAX).first->second;
+    if (began >= first) continue;
+    first = began;
     for (const int awaited : wait.awaited) {
       if (waits.contains(awaited)) continue;
       const Nanos start = std::max(began, scene.has(awaited) ? scene[awaited].last_active : 0);
@@ -122,8 +135,7 @@ Finding explain_stall(const Scene& scene, const Stall& stall) {
   for (const auto& [rank, wait] : stall.waits) waiters.push_back(rank);
   const auto all_issued = std::ranges::find_if(stall.waits, [](const auto& it) { return it.second.awaited.empty(); });
   const bool has_cause = stall.stalled.empty() && all_issued != stall.waits.end();
-  const std::string what =
-      trace::describe((has_cause ? all_issued : stall.waits.begin())->second.collective->signature);
+  const std::string what = trace::describe((has_cause ? all_issued->second : first_felt(stall)).collective->signature);
   const Nanos seconds = stall.duration / trace::kSecond;
   WaitGraph graph = draw(stall.waits);
   Finding finding{stall.stalled.empty() ? Kind::kCollectiveStalled : Kind::kRankStalled};

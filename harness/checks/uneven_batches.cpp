@@ -163,6 +163,24 @@ bool left_loop(const Scene& scene, const Standing& rank, const Standing& other) 
   return place == InLoop::kOutside && (condition == Condition::kNone || had_issued_from(other, rank.collective->site));
 }
 
+/// One rank speaks for each class, by its index. Every pair is compared, and each of a large world's ranks may be a
+/// side of its own, so of many classes only a few with the same counts are heard.
+std::map<std::size_t, const Standing*> speakers_of(const std::vector<std::vector<int>>& classes,
+                                                   const std::vector<Standing>& all) {
+  constexpr std::size_t kMostSpeakers = 64, kMostAlike = 4;
+  std::map<int, const Standing*> by_rank;
+  for (const Standing& it : all) by_rank[it.rank] = &it;
+  std::map<std::tuple<std::uint32_t, std::uint32_t, std::size_t>, std::size_t> alike;
+  std::map<std::size_t, const Standing*> speakers;
+  for (std::size_t index = 0; index < classes.size() && speakers.size() < kMostSpeakers; ++index) {
+    const Standing* it = by_rank.at(classes[index].front());
+    if (classes.size() <= kMostSpeakers ||
+        ++alike[{it->recent_backwards, it->recent_forwards, it->epochs}] <= kMostAlike)
+      speakers[index] = it;
+  }
+  return speakers;
+}
+
 std::string steps(std::uint32_t count) { return fmt::format("{} training step{}", count, count == 1 ? "" : "s"); }
 
 std::string headline(const Standing& rank, const Standing& other, const std::vector<int>& behind,
@@ -187,16 +205,14 @@ std::optional<Finding> check_uneven_batches(const Scene& scene, const Disagreeme
   const auto all = standings(scene, disagreement);
   std::map<int, std::tuple<std::uint32_t, std::uint32_t, std::size_t, std::size_t>> keys;
   for (const Standing& it : all) keys[it.rank] = {it.recent_backwards, it.recent_forwards, it.epochs, it.side};
-  // One rank speaks for those that stand where it does.
   const auto classes = classes_of(keys);
-  const auto speaker = [&](const std::vector<int>& ranks) -> const Standing& {
-    return *std::ranges::find(all, ranks.front(), &Standing::rank);
-  };
+  const auto speakers = speakers_of(classes, all);
 
-  for (const auto& behind : classes) {
-    for (const auto& ahead : classes) {
-      if (&behind == &ahead) continue;
-      const Standing &rank = speaker(behind), &other = speaker(ahead);
+  for (const auto& [own_class, own] : speakers) {
+    for (const auto& [their_class, theirs] : speakers) {
+      if (own == theirs) continue;
+      const Standing &rank = *own, &other = *theirs;
+      const std::vector<int>&behind = classes[own_class], &ahead = classes[their_class];
       const bool left = left_loop(scene, rank, other);
       const Span* abandoned = abandoned_step(rank, other, left);
       if (!left && abandoned == nullptr) continue;

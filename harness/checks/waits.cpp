@@ -8,6 +8,8 @@ namespace {
 using trace::Op;
 using trace::SpanKind;
 
+constexpr std::size_t kFewRanks = 64;
+
 const trace::Span* open_span(const Process& process, SpanKind kind) {
   const trace::Span* span = process.last_span(kind);
   return span != nullptr && span->ended == 0 ? span : nullptr;
@@ -30,10 +32,12 @@ bool share_stream(const Collective& a, const Collective& b) {
 // An NCCL collective that is queued behind an incomplete one has not reached the other ranks.
 bool is_posted(const Scene& scene, int rank, const Queue& queue, std::uint64_t sequence) {
   const Collective* collective = queue.at(sequence);
-  if (collective == nullptr) return sequence < queue.begin();
+  if (collective == nullptr) return sequence < queue.end();
   if (!collective->signature.nccl || !collective->pending()) return true;
   for (const Collective& earlier : scene[rank].collectives) {
     if (earlier.id == collective->id) break;
+    // The messages of one batch, which a dump gives one time, start together.
+    if (earlier.issued == collective->issued && trace::is_point_to_point(earlier.signature.op)) continue;
     if (earlier.pending() && earlier.signature.nccl &&
         (share_stream(earlier, *collective) || holds_stream(scene, earlier))) {
       return false;
@@ -80,6 +84,13 @@ std::optional<Wait> wait_of(const Scene& scene, int rank) {
   return unblocked;
 }
 
+trace::RankList without(const trace::RankList& ranks, int rank) {
+  if (ranks.size() > kFewRanks || !std::ranges::binary_search(ranks, rank)) return ranks;
+  std::vector<int> others = ranks;
+  std::erase(others, rank);
+  return others;
+}
+
 }  // namespace
 
 const trace::Span* open_sync(const Process& process) {
@@ -92,24 +103,24 @@ const trace::Span* open_sync(const Process& process) {
   return nullptr;
 }
 
-std::vector<int> awaited_by(const Scene& scene, int rank, const Collective& collective) {
+trace::RankList awaited_by(const Scene& scene, int rank, const Collective& collective) {
   const SharedGroup* group = scene.group_of(rank, collective);
-  std::vector<int> awaited;
-  if (group == nullptr) return awaited;
+  if (group == nullptr) return {};
   const trace::Signature& what = collective.signature;
-  if (what.op == Op::kRecv && what.root == trace::kNoRank) {
-    std::ranges::copy_if(group->ranks, std::back_inserter(awaited), [&](int other) { return other != rank; });
-  } else if (trace::is_point_to_point(what.op)) {
+  if (what.op == Op::kRecv && what.root == trace::kNoRank) return without(group->ranks, rank);
+  if (trace::is_point_to_point(what.op)) {
     const bool sends = what.op == Op::kSend;
     const auto& channel = group->channels.at({sends ? rank : what.root, sends ? what.root : rank, what.tag});
     const bool posted = is_posted(scene, what.root, sends ? channel.receives : channel.sends, collective.sequence);
-    if (!posted && what.root != trace::kNoRank) awaited.push_back(what.root);
-  } else {
-    for (const auto& [other, queue] : group->queues) {
-      if (other != rank && !is_posted(scene, other, queue, collective.sequence)) awaited.push_back(other);
+    return posted || what.root == trace::kNoRank ? trace::RankList() : trace::RankList{what.root};
+  }
+  const auto [absent, is_new] = group->absent.try_emplace(collective.sequence);
+  if (is_new) {
+    for (const auto& [member, queue] : group->queues) {
+      if (!is_posted(scene, member, queue, collective.sequence)) absent->second.push_back(member);
     }
   }
-  return awaited;
+  return without(absent->second, rank);
 }
 
 Waits find_waits(const Scene& scene) {
@@ -132,18 +143,32 @@ std::string describe(const Collective& collective) {
 }
 
 WaitGraph draw(const Waits& waits) {
-  std::map<std::pair<std::vector<int>, std::string>, std::vector<int>> alike;
+  using Key = std::pair<const trace::RankList*, std::string>;
+  const auto by_ranks = [](const Key& a, const Key& b) {
+    return *a.first == *b.first ? a.second < b.second : a.first->items() < b.first->items();
+  };
+  std::map<Key, std::vector<int>, decltype(by_ranks)> alike;
   for (const auto& [rank, wait] : waits)
-    alike[{wait.awaited, trace::describe(wait.collective->signature)}].push_back(rank);
+    alike[{&wait.awaited, trace::describe(wait.collective->signature)}].push_back(rank);
   WaitGraph graph;
-  for (const auto& [key, waiters] : alike) graph.edges.push_back({waiters, key.first, key.second});
+  for (const auto& [key, waiters] : alike) graph.edges.push_back({waiters, *key.first, key.second});
   std::ranges::sort(graph.edges, {}, &WaitGraph::Edge::waiters);
   return graph;
 }
 
 void locate_waiters(Finding& finding, const Scene& scene, const Waits& waits) {
+  // Of many waiters few get a line, so those come first that wait for the ranks to blame.
+  const auto is_blamed = [&](int rank) { return std::ranges::binary_search(finding.ranks, rank); };
+  std::map<const int*, bool> holds_blamed;
+  std::vector<std::pair<int, const Wait*>> near, far;
   for (const auto& [rank, wait] : waits) {
-    locate(finding, scene, rank, wait.collective->site, "waits in " + describe(*wait.collective));
+    const auto [known, is_new] = holds_blamed.try_emplace(wait.awaited.data());
+    if (is_new) known->second = std::ranges::any_of(wait.awaited, is_blamed);
+    (waits.size() <= kFewRanks || known->second || is_blamed(rank) ? near : far).emplace_back(rank, &wait);
+  }
+  for (const auto& waiters : {near, far}) {
+    for (const auto& [rank, wait] : waiters)
+      locate(finding, scene, rank, wait->collective->site, "waits in " + describe(*wait->collective));
   }
 }
 

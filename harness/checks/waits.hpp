@@ -14,14 +14,15 @@ constexpr Nanos kSettleTime = trace::kSecond;
 
 struct Wait {
   const Collective* collective = nullptr;
-  std::vector<int> awaited;  ///< The ranks that have not posted their part. Empty if all have.
-  bool blocked = false;      ///< The rank can do nothing else until it completes.
+  trace::RankList awaited;  ///< As `awaited_by` gives them.
+  bool blocked = false;     ///< The rank can do nothing else until it completes.
 };
 using Waits = std::map<int, Wait>;
 
 Waits find_waits(const Scene& scene);
-/// The ranks that have not posted their part of a collective of `rank`'s.
-std::vector<int> awaited_by(const Scene& scene, int rank, const Collective& collective);
+/// The ranks that have not posted their part of a collective of `rank`'s, sorted. Empty if all have. A long list is
+/// shared by all that wait there, so it may hold `rank` itself.
+trace::RankList awaited_by(const Scene& scene, int rank, const Collective& collective);
 
 /// Whether one of these ranks waits in a collective, and none of them has moved for the settle time.
 bool is_stuck(const Scene& scene, const std::vector<int>& ranks);
