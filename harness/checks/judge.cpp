@@ -127,8 +127,10 @@ Judgement judge(const trace::Job& job) {
   auto& findings = judgement.findings;
   const auto worlds = job.worlds();
   for (std::size_t index = 0; index < worlds.size(); ++index) {
-    for (Finding& finding : judge_world(Scene(job, worlds[index]), judgement.waiting)) {
+    const Scene scene(job, worlds[index]);
+    for (Finding& finding : judge_world(scene, judgement.waiting)) {
       conjugate(finding);
+      note_nodes(scene, finding);
       finding.world = static_cast<int>(index);
       // A restart runs into the same bug again.
       const auto same = std::ranges::find_if(

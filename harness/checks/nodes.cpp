@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include <functional>
 #include <set>
 #include <utility>
 
@@ -14,12 +15,12 @@ namespace {
 using trace::End;
 using trace::Node;
 
+constexpr std::size_t kMostNamed = 4;
 // Time for the other nodes to fail in the same way.
 constexpr Nanos kFailureGrace = 5 * trace::kSecond;
 constexpr const char* kMergeHelp = "give every node the same --out, or merge theirs with: ranksan report NODE_DIR...";
 
 std::string describe_nodes(const std::vector<const Node*>& nodes) {
-  constexpr std::size_t kMostNamed = 4;
   std::vector<std::string> names;
   for (const Node* node : nodes) {
     if (names.size() < kMostNamed) names.push_back(describe_node(*node));
@@ -43,6 +44,24 @@ Finding vanishing(const trace::Job& job, std::vector<int> ranks) {
   finding.help = "look at the machine: it crashed, was killed or preempted, or lost its network";
   finding.ranks = std::move(ranks);
   return finding;
+}
+
+// What a vanished rank waited in when its trace broke off, it may have left.
+std::vector<Location> as_last_seen(const Scene& scene, const std::vector<Location>& locations) {
+  constexpr std::string_view kWaits = "waits in ";
+  std::vector<Location> result;
+  for (Location present : locations) {
+    Location past = present;
+    const auto was_last_seen = [&](int rank) { return past.action.starts_with(kWaits) && has_vanished(scene, rank); };
+    std::erase_if(present.ranks, was_last_seen);
+    std::erase_if(past.ranks, std::not_fn(was_last_seen));
+    if (!present.ranks.empty()) result.push_back(std::move(present));
+    if (past.ranks.empty()) continue;
+    past.action.replace(0, kWaits.size(), "was last seen in ");
+    result.push_back(std::move(past));
+  }
+  result.resize(std::min(result.size(), Finding::kMostLocations));
+  return result;
 }
 
 // A completed collective proves that its ranks run, whether or not their traces are here.
@@ -136,7 +155,7 @@ Finding trace_to_node(const Scene& scene, Finding felt) {
     std::vector<int> ranks;
     std::ranges::copy_if(scene.ranks(), std::back_inserter(ranks), [&](int rank) { return has_vanished(scene, rank); });
     Finding finding = vanishing(scene.job(), std::move(ranks));
-    finding.locations = std::move(felt.locations);
+    finding.locations = as_last_seen(scene, felt.locations);
     finding.hangs = felt.hangs;
     if (auto* graph = std::get_if<WaitGraph>(&felt.picture)) {
       graph->states.clear();
@@ -152,6 +171,26 @@ Finding trace_to_node(const Scene& scene, Finding felt) {
     if (!absent.empty()) felt.message = fmt::format("{} never started: {}", absent, felt.message);
   }
   return felt;
+}
+
+void note_nodes(const Scene& scene, Finding& finding) {
+  const auto& nodes = scene.job().nodes;
+  if (nodes.size() < 2) return;
+  std::map<std::size_t, std::vector<int>> by_node;
+  for (const int rank : finding.ranks) {
+    if (scene.has(rank) && !has_vanished(scene, rank)) by_node[scene[rank].node].push_back(rank);
+  }
+  std::vector<std::pair<std::vector<int>, std::size_t>> by_rank;
+  for (auto& [node, ranks] : by_node) by_rank.emplace_back(std::move(ranks), node);
+  std::ranges::sort(by_rank);
+  std::vector<std::string> parts;
+  for (const auto& [ranks, node] : by_rank) {
+    if (parts.size() == kMostNamed) break;
+    parts.push_back(fmt::format("{} {} on {}", describe_ranks(ranks), ranks.size() == 1 ? "is" : "are",
+                                describe_node(nodes[node])));
+  }
+  if (by_rank.size() > kMostNamed) parts.emplace_back("the rest are on other nodes");
+  if (!parts.empty()) finding.notes.push_back(fmt::to_string(fmt::join(parts, "; ")));
 }
 
 std::optional<Finding> check_nodes(const trace::Job& job, const std::vector<trace::World>& worlds) {

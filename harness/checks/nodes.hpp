@@ -22,6 +22,9 @@ bool has_vanished_node(const trace::Job& job);
 /// behind it, if there is one. Ranks that are watched elsewhere are not blamed.
 Finding trace_to_node(const Scene& scene, Finding felt);
 
+/// Notes where the ranks to blame are, in a job of several nodes.
+void note_nodes(const Scene& scene, Finding& finding);
+
 /// For a job in which no rank is to blame.
 std::optional<Finding> check_nodes(const trace::Job& job, const std::vector<trace::World>& worlds);
 

@@ -34,7 +34,8 @@ void weigh_evidence(const trace::Job& job, RunResult& result) {
   if (job.end && job.end->how == trace::End::kInterrupted) gaps.emplace_back("the job was interrupted");
 
   const auto worlds = job.worlds();
-  std::ranges::move(node_gaps(job, worlds), std::back_inserter(gaps));
+  const auto unknown_nodes = node_gaps(job, worlds);
+  std::ranges::copy(unknown_nodes, std::back_inserter(gaps));
   for (const trace::World& world : worlds) {
     const Scene scene(job, world);
     add_gaps(scene, gaps);
@@ -44,7 +45,7 @@ void weigh_evidence(const trace::Job& job, RunResult& result) {
   const bool trained_alone = worlds.empty() && std::ranges::any_of(job.processes, [](const Process& process) {
                                return process.progress.backwards > 0 && process.start.world_size <= 1;
                              });
-  if (worlds.empty() && !trained_alone && job.gaps.empty()) {
+  if (worlds.empty() && !trained_alone && job.gaps.empty() && unknown_nodes.empty()) {
     gaps.emplace_back(job.processes.empty() ? "the probe saw no PyTorch training: the command may run none, or may "
                                               "drop LD_PRELOAD and PYTHONPATH"
                                             : "no process of the job used a c10d process group");
