@@ -3,12 +3,14 @@
 #include <algorithm>
 #include <optional>
 #include <unordered_map>
+#include <utility>
 
 #include "harness/probe/call_site.hpp"
 #include "harness/probe/cupti_tracer.hpp"
 #include "harness/probe/gpus.hpp"
 #include "harness/probe/recorder.hpp"
 #include "harness/probe/steps.hpp"
+#include "harness/trace/group_series.hpp"
 #include "harness/trace/hash.hpp"
 
 namespace ranksan::probe {
@@ -20,7 +22,19 @@ struct State {
   std::unordered_map<std::string, std::shared_ptr<Group>> groups;
   std::map<std::string, int> generations;
   std::uint32_t last_id = 0;
+  std::vector<trace::GroupSeries> unrecorded;
 };
+
+std::atomic<bool> has_unrecorded = false;
+
+// A series is held back while it may grow: until the process issues a collective, such as its own group's creation.
+void record_series() {
+  if (!has_unrecorded.load(std::memory_order_relaxed)) return;
+  auto& state = immortal<State>();
+  const std::lock_guard lock(state.mutex);
+  has_unrecorded = false;
+  for (const trace::GroupSeries& series : std::exchange(state.unrecorded, {})) record(series);
+}
 
 }  // namespace
 
@@ -34,6 +48,7 @@ std::uint64_t& Group::messages(const trace::Signature& signature) {
 }
 
 void Group::issue(trace::Activity& collective) {
+  record_series();
   collective.type = trace::ActivityType::kIssued;
   collective.group = description_.id;
   collective.progress = progress();
@@ -85,7 +100,12 @@ std::shared_ptr<Group> add_group(const std::string& key, trace::Group descriptio
   const std::lock_guard lock(state.mutex);
   description.id = ++state.last_id;
   description.generation = state.generations[description.name]++;
-  record(description);
+  if (state.joined && trace::belongs_in_series(description, *state.joined)) {
+    trace::fold(state.unrecorded, description);
+    has_unrecorded = true;
+  } else {
+    record(description);
+  }
   return state.groups[key] = std::make_shared<Group>(std::move(description));
 }
 

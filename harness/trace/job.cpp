@@ -12,8 +12,12 @@ namespace {
 constexpr int kLargestWorld = 1 << 20;
 
 template <typename Records>
-auto* find_by_id(Records& records, std::uint64_t id) {
-  const auto found = std::ranges::lower_bound(records, id, {}, &Records::value_type::id);
+auto find_by_id(Records& records, std::uint64_t id) -> decltype(&records.back()) {
+  if (records.empty() || id > records.back().id) return nullptr;
+  if (id == records.back().id) return &records.back();
+  // Ids rise by one at least, and most that are looked for are recent.
+  const auto reach = static_cast<std::ptrdiff_t>(std::min<std::uint64_t>(records.back().id - id + 1, records.size()));
+  const auto found = std::ranges::lower_bound(records.end() - reach, records.end(), id, {}, &Records::value_type::id);
   return found != records.end() && found->id == id ? &*found : nullptr;
 }
 
@@ -26,9 +30,13 @@ void append(std::deque<Record>& records, const Record& record) {
 // Files each fact of a process where the checks look for it.
 struct ProcessFiler {
   Process& process;
+  std::size_t window;
   void operator()(Start& fact) { process.start = std::move(fact); }
   void operator()(Join& fact) { process.join = std::move(fact); }
-  void operator()(Group& fact) { process.groups[fact.id] = fact; }
+  void operator()(Group& fact) {
+    if (process.join && belongs_in_series(fact, *process.join)) return fold(process.other_groups, fact);
+    process.groups[fact.id] = fact;
+  }
   void operator()(GroupSeries& fact) { process.other_groups.push_back(std::move(fact)); }
   void operator()(GroupDestroyed& fact) { process.destroyed_groups.push_back(fact); }
   void operator()(Gpu& fact) { process.gpus[fact.device] = fact; }
@@ -45,7 +53,15 @@ struct ProcessFiler {
   void operator()(PassOrder& fact) { process.orders[fact.pass] = fact; }
   void operator()(PassTrained& fact) { process.trained.push_back(fact); }
   void operator()(PassExhausted& fact) { process.exhausted.emplace(fact.pass, fact); }
-  void operator()(Samples& fact) { process.samples.push_back(std::move(fact)); }
+  // Shards that overlap do so from the start, and a large world has many rows in a few steps.
+  void operator()(Samples& fact) {
+    constexpr std::size_t kLeastBatches = 2, kRowsPerRecord = 2;
+    const std::size_t batches = process.samples.size();
+    const bool full =
+        window < Process::kWindow && batches >= kLeastBatches &&
+        batches * std::max<std::size_t>(process.samples.front().rows.size(), 1) >= kRowsPerRecord * window;
+    if (!full) process.samples.push_back(std::move(fact));
+  }
   void operator()(Digest& fact) { process.digests.push_back(std::move(fact)); }
   void operator()(GradientStream& fact) { process.gradient_streams.push_back(std::move(fact)); }
   void operator()(Exit& fact) { process.exits.push_back(std::move(fact)); }
@@ -72,7 +88,7 @@ struct JobFiler {
   }
   void operator()(End& fact) { job.end = node().end = std::move(fact); }
   void operator()(auto& fact) {
-    if (source != nullptr) ProcessFiler{*source}(fact);
+    if (source != nullptr) ProcessFiler{*source, job.window(*source)}(fact);
   }
 
   Node& node() {

@@ -3,15 +3,20 @@
 #include <algorithm>
 #include <map>
 #include <ranges>
-#include <tuple>
+#include <set>
+#include <unordered_map>
+#include <utility>
 
 #include "harness/trace/clocks.hpp"
+#include "harness/trace/hash.hpp"
 
 namespace ranksan::trace {
 namespace {
 
-// Clocks drift, so only the latest collectives are compared.
-constexpr std::size_t kMostMeetings = 64;
+// Clocks drift, so only a process's latest collectives are compared. Those of a group within its node must not
+// crowd out the rest.
+constexpr std::size_t kMostMeetingsOfGroup = 64, kMostCollectives = 4096;
+constexpr Nanos kOldestMeeting = 120 * kSecond;
 
 /// Some moment of a collective, between these two, was the same for all of its ranks.
 struct Interval {
@@ -19,8 +24,26 @@ struct Interval {
   Nanos to = INT64_MAX;
   void narrow(const Interval& other) { *this = {std::max(from, other.from), std::min(to, other.to)}; }
 };
-/// By the job's rendezvous, the group's name, generation and first member, and the place and history in it.
-using Meetings = std::map<std::tuple<std::string, std::string, int, int, std::uint64_t, std::uint64_t>, Interval>;
+/// By a hash of the job's rendezvous, the group's name, generation and first member, and the place and history in it.
+using Meetings = std::unordered_map<std::uint64_t, Interval>;
+
+void add_meetings(const Process& process, Meetings& meetings) {
+  const std::uint64_t job = hash_text(process.join->rendezvous);
+  std::map<std::uint32_t, std::size_t> counts;
+  Nanos latest = 0;
+  for (const Collective& collective : process.collectives | std::views::reverse | std::views::take(kMostCollectives)) {
+    const auto found = process.groups.find(collective.group);
+    if (found == process.groups.end() || !collective.completed()) continue;
+    const Group& group = found->second;
+    if (group.ranks.empty() || !synchronizes(collective, group)) continue;
+    latest = std::max(latest, collective.ended);
+    if (latest - collective.ended > kOldestMeeting) break;
+    if (++counts[group.id] > kMostMeetingsOfGroup) continue;
+    meetings[hash_of(hash_text(group.name, job), group.generation, group.ranks.front(), collective.sequence,
+                     collective.history)]
+        .narrow({collective.issued, collective.ended});
+  }
+}
 
 Meetings meetings_of(const std::vector<Process*>& processes) {
   Meetings meetings;
@@ -31,17 +54,7 @@ Meetings meetings_of(const std::vector<Process*>& processes) {
     const Process*& known = latest[process->join->rank];
     if (known == nullptr || known->start.time < process->start.time) known = process;
   }
-  for (const auto& [rank, process] : latest) {
-    for (const Collective& collective : process->collectives | std::views::reverse | std::views::take(kMostMeetings)) {
-      const auto found = process->groups.find(collective.group);
-      if (found == process->groups.end() || !collective.completed()) continue;
-      const Group& group = found->second;
-      if (group.ranks.empty() || !synchronizes(collective, group)) continue;
-      meetings[{process->join->rendezvous, group.name, group.generation, group.ranks.front(), collective.sequence,
-                collective.history}]
-          .narrow({collective.issued, collective.ended});
-    }
-  }
+  for (const auto& [rank, process] : latest) add_meetings(*process, meetings);
   return meetings;
 }
 
@@ -70,25 +83,31 @@ void move(Node& node, const std::vector<Process*>& processes, Nanos by) {
   for (Process* process : processes) shift(*process, by);
 }
 
+// Spreads one node's clock to the nodes that met it, then to those that met these, and so on.
 void match_clocks(Job& job) {
   const auto processes = processes_by_node(job);
-  std::map<std::size_t, Meetings> unmatched;
-  for (std::size_t node = 0; node < job.nodes.size(); ++node) unmatched[node] = meetings_of(processes[node]);
+  std::vector<Meetings> own;
+  std::unordered_map<std::uint64_t, std::vector<std::size_t>> attendees;
+  for (std::size_t node = 0; node < job.nodes.size(); ++node) {
+    for (const auto& [key, mine] : own.emplace_back(meetings_of(processes[node]))) attendees[key].push_back(node);
+  }
 
   Meetings known;
-  while (!unmatched.empty()) {
-    const auto accept = [&](std::size_t node, Nanos by) {
+  std::vector<bool> matched(job.nodes.size());
+  for (std::size_t first = 0; first < job.nodes.size(); ++first) {
+    for (std::set reached = {first}; !reached.empty();) {
+      const std::size_t node = reached.extract(reached.begin()).value();
+      if (matched[node]) continue;
+      matched[node] = true;
+      const Nanos by = correction(own[node], known).value_or(0);
       move(job.nodes[node], processes[node], by);
-      for (const auto& [key, mine] : unmatched[node]) known[key].narrow({mine.from + by, mine.to + by});
-    };
-    const auto matched = std::erase_if(unmatched, [&](const auto& entry) {
-      const auto by = correction(entry.second, known);
-      if (by) accept(entry.first, *by);
-      return by || entry.second.empty();
-    });
-    if (matched > 0) continue;
-    accept(unmatched.begin()->first, 0);
-    unmatched.erase(unmatched.begin());
+      for (const auto& [key, mine] : own[node]) {
+        const auto others = std::exchange(attendees[key], {});
+        if (others.size() == 1) continue;
+        known[key].narrow({mine.from + by, mine.to + by});
+        reached.insert(others.begin(), others.end());
+      }
+    }
   }
 }
 

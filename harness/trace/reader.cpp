@@ -5,18 +5,17 @@
 #include <algorithm>
 #include <cstring>
 #include <stdexcept>
-#include <vector>
+#include <utility>
 
 #include "harness/trace/clocks.hpp"
-#include "harness/trace/codec.hpp"
 #include "harness/trace/descriptor.hpp"
 #include "harness/trace/hash.hpp"
 #include "harness/trace/layout.hpp"
+#include "harness/trace/shared_reading.hpp"
+#include "harness/trace/trace_file.hpp"
 
 namespace ranksan::trace {
 namespace {
-
-constexpr std::uint32_t kLargestRing = 1 << 20;
 
 template <std::size_t Size>
 std::string text_of(const std::array<char, Size>& field) {
@@ -46,32 +45,6 @@ std::optional<int> observed_pid(const Fact& fact) {
 
 }  // namespace
 
-class Reader::File {
- public:
-  explicit File(const std::filesystem::path& path) {
-    reopen(path);
-    if (!try_read(&header, sizeof header, 0)) header.magic = {};
-  }
-
-  /// NFS checks its cache only as a file is opened. After this, all that the header counts can be read.
-  void reopen(const std::filesystem::path& path) {
-    file_ = Descriptor(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
-  }
-
-  void read(void* into, std::uint64_t size, std::uint64_t offset) const {
-    if (!try_read(into, size, offset)) throw std::runtime_error("it is cut short");
-  }
-
-  Header header;
-
- private:
-  bool try_read(void* into, std::uint64_t size, std::uint64_t offset) const {
-    return pread(file_.get(), into, size, static_cast<off_t>(offset)) == static_cast<ssize_t>(size);
-  }
-
-  Descriptor file_;
-};
-
 Reader::Reader(std::filesystem::path folder, bool with_supervisor)
     : Reader(std::move(folder), std::make_shared<Job>()) {
   with_supervisor_ = with_supervisor;
@@ -80,6 +53,7 @@ Reader::Reader(std::filesystem::path folder, bool with_supervisor)
 Reader::Reader(std::filesystem::path folder, std::shared_ptr<Job> job)
     : folder_(std::move(folder)), job_(std::move(job)), node_(job_->nodes.size()) {
   job_->nodes.emplace_back();
+  if (!job_->reading) job_->reading = std::make_shared<SharedReading>();
 }
 
 bool Reader::update() {
@@ -98,6 +72,11 @@ bool Reader::update() {
     }
   }
   file_observations();
+  // A process that has gone writes nothing more, and yet that is news.
+  for (const auto& [path, cursor] : cursors_) {
+    if (cursor.process != nullptr) job_->reading->bound(*job_, *cursor.process, path, cursor.activities);
+  }
+  job_->reading->recall(*job_);
   node().time = node().end ? node().end->time : node().time;
   job_->time = node().end ? node().time : std::max(job_->time, node().time);
   return changed;
@@ -124,12 +103,19 @@ void Reader::file_observations() {
 void Reader::finish() {
   for (const auto& [path, cursor] : cursors_) {
     if (!cursor.opened) job_->add(nullptr, Gap{path.filename().string() + " is empty or is not a trace"});
+    if (!cursor.gap.empty()) job_->add(nullptr, Gap{cursor.gap});
   }
 }
 
+std::uint64_t Reader::extent() const {
+  std::uint64_t sum = 0;
+  for (const auto& [path, cursor] : cursors_) sum += cursor.activities + cursor.fact_bytes;
+  return sum;
+}
+
 bool Reader::update(const std::filesystem::path& path, Cursor& cursor) {
-  File file(path);
-  const Header& header = file.header;
+  TraceFile file(path);
+  const Header& header = file.header();
   if (header.magic != kMagic && !cursor.opened) return false;
   if (header.magic == kMagic && header.version > kFormatVersion) {
     throw std::runtime_error(path.string() + " has trace format " + std::to_string(header.version) +
@@ -143,39 +129,47 @@ bool Reader::update(const std::filesystem::path& path, Cursor& cursor) {
 
   const Cursor before = cursor;
   try {
-    if (header.magic != kMagic || header.ring_capacity == 0 || header.ring_capacity > kLargestRing ||
-        header.fact_bytes > kMostFactBytes || header.fact_bytes < cursor.fact_bytes ||
-        header.activities < cursor.activities) {
+    if (!file.has_sound_header() || header.fact_bytes < cursor.fact_bytes || header.activities < cursor.activities) {
       throw std::runtime_error("its header is damaged or gone");
     }
     if (header.failure[0] != '\0') job_->add(nullptr, Gap{"recording stopped early: " + text_of(header.failure)});
-    if (header.activities != cursor.activities || header.fact_bytes != cursor.fact_bytes) file.reopen(path);
+    if (header.activities != cursor.activities || header.fact_bytes != cursor.fact_bytes) file.reopen();
+    // These are read first, so that a process's end is not taken in without what came before it.
+    const auto latest =
+        file.activities(cursor.activities, header.activities, job_->reading->ring_buffer, follows_mirror_);
     read_facts(file, cursor);
     if (cursor.process != nullptr) {
-      read_activities(file, cursor);
+      take_activities(latest, header.activities, cursor);
       read_signal(file, cursor);
     }
+    cursor.gap.clear();
   } catch (const std::exception& error) {
-    cursor.damaged = true;
-    job_->add(nullptr, Gap{"cannot read all of " + path.filename().string() + ": " + error.what()});
+    cursor.gap = "cannot read all of " + path.filename().string() + ": " + error.what();
+    cursor.damaged = !follows_mirror_;
+    if (cursor.damaged) job_->add(nullptr, Gap{cursor.gap});
   }
+  if (cursor.process != nullptr) job_->reading->bound(*job_, *cursor.process, path, cursor.activities);
   return cursor.damaged || cursor.activities != before.activities || cursor.fact_bytes != before.fact_bytes ||
          cursor.signalled != before.signalled;
 }
 
-void Reader::read_facts(const File& file, Cursor& cursor) {
-  const std::uint64_t base = facts_offset(file.header.ring_capacity);
-  std::vector<std::uint8_t> body;
-  while (cursor.fact_bytes < file.header.fact_bytes) {
+void Reader::read_facts(const TraceFile& file, Cursor& cursor) {
+  SharedReading& shared = *job_->reading;
+  auto bytes = file.facts(cursor.fact_bytes, shared.fact_buffer);
+  const auto require = [&](std::uint64_t size) {
+    if (size > file.header().fact_bytes - cursor.fact_bytes) throw std::runtime_error("a fact runs past its end");
+    if (size > bytes.size()) throw std::runtime_error("it is cut short");
+  };
+  while (cursor.fact_bytes < file.header().fact_bytes) {
     FactHeader prefix;
-    file.read(&prefix, sizeof prefix, base + cursor.fact_bytes);
-    const std::uint64_t end = cursor.fact_bytes + sizeof prefix + prefix.size;
-    if (end > file.header.fact_bytes) throw std::runtime_error("a fact runs past its end");
-    body.resize(prefix.size);
-    file.read(body.data(), body.size(), base + cursor.fact_bytes + sizeof prefix);
-    cursor.fact_bytes = end;
+    require(sizeof prefix);
+    std::memcpy(&prefix, bytes.data(), sizeof prefix);
+    const std::uint64_t size = sizeof prefix + prefix.size;
+    require(size);
+    auto fact = shared.decode_unless_known(prefix.type, bytes.subspan(sizeof prefix, prefix.size));
+    bytes = bytes.subspan(size);
+    cursor.fact_bytes += size;
 
-    auto fact = decode(prefix.type, body);
     if (!fact) continue;
     const Nanos time = shifted(time_of(*fact), node().clock);
     if (is_after_end(time)) continue;
@@ -189,47 +183,24 @@ void Reader::read_facts(const File& file, Cursor& cursor) {
   }
 }
 
-void Reader::read_activities(const File& file, Cursor& cursor) {
-  const std::uint64_t capacity = file.header.ring_capacity;
-  const std::uint64_t end = file.header.activities;
-  const std::uint64_t begin = std::max(cursor.activities, end - std::min(end, capacity));
-  if (begin == end) return;
-
-  std::vector<Activity> activities(end - begin);
-  const std::uint64_t until_wrap = std::min(end - begin, capacity - begin % capacity);
-  file.read(activities.data(), until_wrap * sizeof(Activity), kRingOffset + begin % capacity * sizeof(Activity));
-  file.read(activities.data() + until_wrap, (end - begin - until_wrap) * sizeof(Activity), kRingOffset);
-
-  // The writer may have lapped the oldest of them meanwhile, and may be halfway through one more.
-  std::uint64_t written = 0;
-  file.read(&written, sizeof written, offsetof(Header, activities));
-  std::uint64_t first_whole = std::max(begin, written + 1 - std::min(written + 1, capacity));
-  // A mirror writes many at once, before it counts them, so it numbers each.
-  for (std::uint64_t index = first_whole; index < end; ++index) {
-    const std::uint64_t number = activities[index - begin].number;
-    if (number != 0 && number != index + 1) first_whole = index + 1;
-  }
+void Reader::take_activities(std::span<Activity> latest, std::uint64_t end, Cursor& cursor) {
   Process& process = *cursor.process;
-  if (first_whole > cursor.activities) {
+  if (latest.size() < end - cursor.activities) {
     // What was open may have ended in the part that is lost, and must not look like a hang.
     process.dropped = true;
     process.collectives.clear();
     process.spans.clear();
   }
-  for (std::uint64_t index = first_whole; index < end; ++index) {
-    Activity& activity = activities[index - begin];
-    shift(activity, node().clock);
-    if (!is_after_end(activity.time)) process.add(activity);
-  }
+  add_activities(process, latest, node());
   node().time = std::max(node().time, process.last_active);
   cursor.activities = end;
 }
 
-void Reader::read_signal(const File& file, Cursor& cursor) {
-  if (cursor.signalled || file.header.signal.time == 0) return;
+void Reader::read_signal(const TraceFile& file, Cursor& cursor) {
+  if (cursor.signalled || file.header().signal.time == 0) return;
   cursor.signalled = true;
   // The time is written last but read first, so the frames are whole.
-  const FatalSignal& signal = file.header.signal;
+  const FatalSignal& signal = file.header().signal;
   const Nanos time = shifted(signal.time, node().clock);
   if (is_after_end(time)) return;
 

@@ -3,11 +3,14 @@
 #include <filesystem>
 #include <map>
 #include <memory>
+#include <span>
 #include <string>
 
 #include "harness/trace/job.hpp"
 
 namespace ranksan::trace {
+
+class TraceFile;
 
 /// Follows a folder of trace files, while they are written or afterwards. It reads rather than
 /// maps them, so a file that is cut short costs evidence and not the reader's life.
@@ -18,12 +21,18 @@ class Reader {
   /// Adds the folder to `job` as a new node.
   Reader(std::filesystem::path folder, std::shared_ptr<Job> job);
 
+  /// The files are a Mirror's, and may become visible in pieces. So what cannot be read is tried again at each
+  /// update(), and is damage only at finish().
+  void follow_mirror() { follows_mirror_ = true; }
+
   /// Adds what was written since the last call to job(). Returns whether there was anything.
   /// Throws std::runtime_error on a trace of a later format.
   bool update();
   /// Notes as gaps the files that never became traces. Call it once the writers are gone.
   void finish();
 
+  /// How many activities and bytes of facts have been read, in all.
+  std::uint64_t extent() const;
   const std::shared_ptr<Job>& job() const { return job_; }
 
  private:
@@ -34,19 +43,20 @@ class Reader {
     bool opened = false;
     bool signalled = false;
     bool damaged = false;
+    std::string gap;  ///< Why the last look at it failed, if it did.
   };
-  class File;
 
   bool update(const std::filesystem::path& path, Cursor& cursor);
-  void read_facts(const File& file, Cursor& cursor);
-  void read_activities(const File& file, Cursor& cursor);
-  void read_signal(const File& file, Cursor& cursor);
+  void read_facts(const TraceFile& file, Cursor& cursor);
+  void take_activities(std::span<Activity> latest, std::uint64_t end, Cursor& cursor);
+  void read_signal(const TraceFile& file, Cursor& cursor);
   void file_observations();
   Node& node() const { return job_->nodes[node_]; }
   bool is_after_end(Nanos time) const { return node().end && time > node().end->time; }
 
   std::filesystem::path folder_;
   bool with_supervisor_ = true;
+  bool follows_mirror_ = false;
   std::map<std::filesystem::path, Cursor> cursors_;
   std::shared_ptr<Job> job_;
   std::size_t node_;

@@ -4,11 +4,13 @@
 #include <random>
 
 #include "harness/checks/tests/script.hpp"
+#include "harness/trace/ledger.hpp"
 
 namespace ranksan::checks::test {
 namespace {
 
 constexpr int kSeeds = 25;
+constexpr std::size_t kWindow = 4;
 
 class RandomJob {
  public:
@@ -29,6 +31,16 @@ class RandomJob {
     }
     for (int rank = 0; rank < size(); ++rank) job_[rank].finish();
     job_.end(has(Kind::kJobFailed) ? 1 : 0);
+  }
+
+  /// As a large world's reader would.
+  void thin(std::size_t window) {
+    trace::Ledger ledger;
+    for (trace::Process& process : job_.job->processes) {
+      ledger.enter(process);
+      ledger.note_departures(process);
+    }
+    for (trace::Process& process : job_.job->processes) trace::thin(process, window, ledger.marks_of(process));
   }
 
   std::string found() const { return summary(job_); }
@@ -128,15 +140,21 @@ class RandomJob {
 };
 
 TEST(Properties, ARandomValidJobIsClean) {
-  for (int seed = 0; seed < kSeeds; ++seed)
-    EXPECT_EQ(RandomJob(seed, std::nullopt).found(), "clean") << "seed " << seed;
+  for (int seed = 0; seed < kSeeds; ++seed) {
+    RandomJob job(seed, std::nullopt);
+    EXPECT_EQ(job.found(), "clean") << "seed " << seed;
+    job.thin(kWindow);
+    EXPECT_EQ(job.found(), "clean") << "thinned, seed " << seed;
+  }
 }
 
 TEST(Properties, OnePlantedFaultOfEachKindIsFoundAlone) {
   for (const KindInfo& kind : all_kinds()) {
     for (int seed = 0; seed < kSeeds; ++seed) {
-      const RandomJob job(seed, kind.kind);
+      RandomJob job(seed, kind.kind);
       EXPECT_EQ(job.found(), job.expected()) << "seed " << seed;
+      job.thin(kWindow);
+      EXPECT_EQ(job.found(), job.expected()) << "thinned, seed " << seed;
     }
   }
 }

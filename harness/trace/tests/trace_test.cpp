@@ -4,6 +4,7 @@
 #include <fstream>
 #include <random>
 
+#include "harness/trace/codec.hpp"
 #include "harness/trace/reader.hpp"
 #include "harness/trace/writer.hpp"
 
@@ -135,6 +136,33 @@ TEST_F(Traces, WithRandomDamageAreReadOrAreAGap) {
     EXPECT_LE(job->worlds().size(), 1U);
     EXPECT_EQ(job->processes.size(), 1U);
   }
+}
+
+TEST_F(Traces, ThatAreMirroredMayArriveInPieces) {
+  Writer writer(path, 16);
+  Reader reader(folder);
+  reader.follow_mirror();
+  writer.write(Activity{.time = 1, .id = 1});
+  writer.write(Finish{2});
+  reader.update();
+  EXPECT_EQ(reader.extent(), 0U);
+
+  overwrite(kRingOffset + offsetof(Activity, number), 1);
+  overwrite(facts_offset(16) + sizeof(FactHeader), 0);
+  reader.update();
+  EXPECT_EQ(reader.extent(), 0U);
+
+  const auto fact = encode(Finish{2});
+  overwrite(facts_offset(16) + sizeof(FactHeader), static_cast<char>(fact.front()));
+  EXPECT_TRUE(reader.update());
+  EXPECT_EQ(reader.extent(), 1 + sizeof(FactHeader) + fact.size());
+  const Job& job = *reader.job();
+  EXPECT_TRUE(job.processes.at(0).finish && job.processes.at(0).collective(1) && job.gaps.empty());
+
+  issue(writer, 2, 1);
+  reader.update();
+  reader.finish();
+  EXPECT_THAT(job.gaps, ElementsAre(HasSubstr("have not arrived")));
 }
 
 TEST_F(Traces, OfALaterFormatAreRefused) {

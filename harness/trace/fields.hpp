@@ -1,21 +1,20 @@
-#include "harness/trace/codec.hpp"
+// The names under which the fields of each fact are stored.
+#pragma once
 
+#include <concepts>
 #include <nlohmann/json.hpp>
-#include <utility>
+#include <type_traits>
+
+#include "harness/trace/facts.hpp"
 
 namespace ranksan::trace {
 
-template <typename Item>
-void to_json(nlohmann::json& json, const SharedList<Item>& list) {
-  json = list.items();
-}
-template <typename Item>
-void from_json(const nlohmann::json& json, SharedList<Item>& list) {
-  list = json.get<std::vector<Item>>();
-}
+template <typename Record, typename Type>
+concept MaybeConst = std::same_as<std::remove_const_t<Record>, Type>;
 
-// A field that an older trace lacks keeps its default.
-#define STORED NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT
+#define FIELD(name) visit(#name, record.name);
+#define STORED(Type, ...) \
+  void each_field(MaybeConst<Type> auto& record, auto visit) { NLOHMANN_JSON_PASTE(FIELD, __VA_ARGS__) }
 STORED(Progress, forwards, backwards, pass, batches)
 STORED(Block, line, loop, header)
 STORED(Frame, file, line, function, module, offset, user, blocks, excerpt_line, excerpt)
@@ -52,28 +51,14 @@ STORED(CuptiLost, reason)
 STORED(Notice, text)
 STORED(End, how, time, status)
 #undef STORED
+#undef FIELD
 
-void to_json(nlohmann::json& json, const CuptiAttached&) { json = nlohmann::json::object(); }
-void from_json(const nlohmann::json&, CuptiAttached&) {}
+void each_field(MaybeConst<CuptiAttached> auto&, auto) {}
 
-namespace {
-
-template <std::size_t... Types>
-std::optional<Fact> convert(std::uint32_t type, const nlohmann::json& json, std::index_sequence<Types...>) {
-  std::optional<Fact> fact;
-  ((type == Types ? void(fact = json.get<std::variant_alternative_t<Types, Fact>>()) : void()), ...);
-  return fact;
-}
-
-}  // namespace
-
-std::vector<std::uint8_t> encode(const Fact& fact) {
-  return nlohmann::json::to_msgpack(std::visit([](const auto& value) { return nlohmann::json(value); }, fact));
-}
-
-std::optional<Fact> decode(std::uint32_t type, std::span<const std::uint8_t> bytes) {
-  return convert(type, nlohmann::json::from_msgpack(bytes.begin(), bytes.end()),
-                 std::make_index_sequence<std::variant_size_v<Fact>>());
-}
+struct AnyField {
+  void operator()(const char*, auto&) const {}
+};
+template <typename Record>
+concept Stored = requires(Record record) { each_field(record, AnyField()); };
 
 }  // namespace ranksan::trace

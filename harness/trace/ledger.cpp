@@ -1,0 +1,151 @@
+#include "harness/trace/ledger.hpp"
+
+#include <algorithm>
+#include <ranges>
+#include <utility>
+
+#include "harness/trace/hash.hpp"
+
+namespace ranksan::trace {
+namespace {
+
+// No ring holds more, so an older place could not be recalled.
+constexpr std::size_t kMostEntries = 32768;
+constexpr std::uint64_t kLongestGap = 64;
+
+bool has_left(const Process& process, const Group& group) {
+  return process.gone || process.finish || std::ranges::any_of(process.destroyed_groups, [&](const GroupDestroyed& it) {
+           const auto destroyed = process.groups.find(it.id);
+           return it.id == group.id ||
+                  (destroyed != process.groups.end() && destroyed->second.name == "0" && it.time > group.time);
+         });
+}
+
+bool holds(const Process& process, const Place& place) {
+  for (const Collective& collective : process.collectives | std::views::reverse) {
+    if (collective.issued < process.whole_since) break;
+    if (collective.sequence == place.sequence && lane_of(collective) == place.lane) return true;
+  }
+  return process.whole_since == 0;
+}
+
+}  // namespace
+
+Ledger::Account& Ledger::account_of(const Process& process) {
+  const auto [found, is_new] = accounts_.try_emplace(&process);
+  if (is_new) {
+    // Nodes count restarts apart, so the count is cut off. A rank's second process is in a second world.
+    const Join& join = *process.join;
+    const std::uint64_t job = hash_text(join.rendezvous.substr(0, join.rendezvous.rfind('/')), join.world_size);
+    found->second.world = hash_of(job, processes_of_rank_[hash_of(job, join.rank)]++);
+  }
+  return found->second;
+}
+
+std::uint64_t Ledger::hash_members(const RankList& members) {
+  const auto [found, is_new] = member_hashes_.try_emplace(members.data(), members, 0);
+  std::uint64_t& hash = found->second.second;
+  // A sum, since ranks may list them in any order.
+  for (std::size_t i = 0; is_new && i < members.size(); ++i) hash += hash_of(members[i]);
+  return hash;
+}
+
+Ledger::Seat& Ledger::seat_of(Process& process, Account& account, const Collective& collective) {
+  const Lane lane = lane_of(collective);
+  const auto [found, is_new] = account.seats.try_emplace(lane, Seat{&process, lane});
+  if (!is_new) return found->second;
+  const auto group = process.groups.find(lane.group);
+  const bool messages = is_point_to_point(lane.op);
+  if (group == process.groups.end() || group->second.ranks.empty() || (messages && lane.peer == kNoRank))
+    return found->second;
+
+  const auto& [name, generation, members] = std::tie(group->second.name, group->second.generation, group->second.ranks);
+  std::uint64_t key = hash_of(hash_text(name, account.world), generation, hash_members(members));
+  if (const int rank = process.join->rank; messages) {
+    key = lane.op == Op::kSend ? hash_of(key, rank, lane.peer, lane.tag) : hash_of(key, lane.peer, rank, lane.tag);
+  }
+  Order& order = orders_[key];
+  order.ranks = messages ? 2 : members.size();
+  order.seats.push_back(&found->second);
+  found->second.order = &order;
+  return found->second;
+}
+
+void Ledger::enter(Process& process) {
+  Account& account = account_of(process);
+  const auto& all = process.collectives;
+  for (auto it = std::ranges::upper_bound(all, account.last_id, {}, &Collective::id); it != all.end(); ++it) {
+    account.last_id = it->id;
+    Seat& seat = seat_of(process, account, *it);
+    seat.end = it->sequence + 1;
+    // The back end may have refused it, and then the next one has its place. If not, the next one's history tells.
+    if (seat.order != nullptr && !it->failed) compare(*seat.order, *it);
+  }
+}
+
+void Ledger::compare(Order& order, const Collective& collective) {
+  const std::uint64_t sequence = collective.sequence;
+  auto& entries = order.entries;
+  if (sequence < order.first) return;
+  if (sequence - order.first > entries.size() + kLongestGap) {
+    entries.clear();
+    order.first = sequence;
+  }
+  while (entries.size() <= sequence - order.first) entries.emplace_back();
+
+  const Signature& what = collective.signature;
+  const std::uint64_t key =
+      is_point_to_point(what.op) ? hash_of(what.dtype, what.elements) : agreement_key(what) + collective.history;
+  const std::uint64_t shape = real_shape(what);
+  Entry& entry = entries[sequence - order.first];
+  if (entry.ranks++ == 0) entry.key = key;
+  if (entry.shape == 0) entry.shape = shape;
+  entry.balance += what.balance;
+  const bool passed = entry.ranks == order.ranks;
+  if (key != entry.key) mark(order, kSignature, sequence);
+  if ((shape != 0 && shape != entry.shape) || (passed && entry.balance != 0)) mark(order, kShapeOrSizes, sequence);
+
+  const std::size_t wanted = passed ? entries.size() - (sequence - order.first) - 1 : kMostEntries;
+  for (; entries.size() > wanted; ++order.first) entries.pop_front();
+}
+
+void Ledger::mark(Order& order, Reason reason, std::uint64_t sequence) {
+  if (sequence >= order.marks[reason]) return;
+  order.marks[reason] = sequence;
+  new_marks_.emplace(&order, reason);
+}
+
+void Ledger::note_departures(const Process& process) {
+  const std::size_t signs = process.destroyed_groups.size() + (process.finish ? 1 : 0) + (process.gone ? 1 : 0);
+  const auto found = signs == 0 ? accounts_.end() : accounts_.find(&process);
+  if (found == accounts_.end() || std::exchange(found->second.signs_of_leaving, signs) == signs) return;
+  for (const auto& [lane, seat] : found->second.seats) {
+    // A message that misses its peer stays incomplete, and is kept for that.
+    if (seat.order != nullptr && !is_point_to_point(lane.op) && has_left(process, process.groups.at(lane.group)))
+      mark(*seat.order, kDeparture, seat.end);
+  }
+}
+
+std::vector<Place> Ledger::marks_of(const Process& process) const {
+  std::vector<Place> places;
+  for (const auto& [lane, seat] : accounts_.at(&process).seats) {
+    if (seat.order == nullptr) continue;
+    for (const std::uint64_t sequence : seat.order->marks) {
+      if (sequence != kUnmarked) places.push_back({lane, sequence});
+    }
+  }
+  return places;
+}
+
+std::vector<Process*> Ledger::take_recalls() {
+  std::set<Process*> processes;
+  for (const auto& [order, reason] : std::exchange(new_marks_, {})) {
+    const std::uint64_t sequence = order->marks[reason];
+    for (const Seat* seat : order->seats) {
+      if (seat->end > sequence && !holds(*seat->process, {seat->lane, sequence})) processes.insert(seat->process);
+    }
+  }
+  return {processes.begin(), processes.end()};
+}
+
+}  // namespace ranksan::trace

@@ -1,0 +1,42 @@
+// What the readers of a job's nodes have in common.
+#pragma once
+
+#include <filesystem>
+#include <unordered_map>
+#include <unordered_set>
+
+#include "harness/trace/codec.hpp"
+#include "harness/trace/ledger.hpp"
+
+namespace ranksan::trace {
+
+struct SharedReading {
+  /// A process of a large world, and where its dropped records can be had again.
+  struct Source {
+    std::filesystem::path path;
+    std::uint64_t activities = 0;  ///< How many have been read.
+    std::size_t kept = 0;          ///< How many records its last thinning left.
+  };
+
+  /// Keeps a process within its share of memory. Call it after each look at its file, of which `activities` are read.
+  void bound(const Job& job, Process& process, const std::filesystem::path& path, std::uint64_t activities);
+  /// Reads again what has been dropped, and has since turned out to matter.
+  void recall(const Job& job);
+
+  /// Empty for a site that has been decoded before: every rank repeats them.
+  std::optional<Fact> decode_unless_known(std::uint32_t type, std::span<const std::uint8_t> bytes);
+
+  std::vector<std::uint8_t> fact_buffer;
+  std::vector<Activity> ring_buffer;
+
+ private:
+  Decoder decoder_;
+  std::unordered_set<std::uint64_t> sites_;  ///< Hashes of their bytes.
+  Ledger ledger_;
+  std::unordered_map<const Process*, Source> sources_;
+};
+
+/// Moves the activities onto the job's clock, and adds those from before the node's end.
+void add_activities(Process& process, std::span<Activity> activities, const Node& node);
+
+}  // namespace ranksan::trace

@@ -1,0 +1,61 @@
+"""What earlier releases recorded must read as it did then."""
+
+import json
+import tarfile
+from pathlib import Path
+
+import pytest
+
+ARCHIVES = sorted(Path(__file__).with_name("saved_runs").glob("*.tar.xz"))
+STATUSES = {"clean": 0, "faulty": 1, "inconclusive": 3}
+# These are for people, and their wording may change.
+PROSE = {"version", "message", "help", "notes", "action", "detail", "description"}
+# Release 0.1.0 counted NCCL's own waits in this.
+CORRECTED = {"backward_side_stream_waits"}
+
+
+def runs_in(archive):
+    with tarfile.open(archive) as files:
+        return [(archive, Path(name).parent.name) for name in files.getnames() if name.endswith("/result.json")]
+
+
+def unpack(archive, run, folder):
+    with tarfile.open(archive) as files:
+        files.extractall(folder, [file for file in files if file.name.startswith(f"{run}/")], filter="data")
+    return folder / run
+
+
+def cut_down_to(then, now):
+    """Today's result, less the keys and the kinds that have been added, and with the old wording."""
+    if isinstance(then, dict):
+        now = now | {key: then[key] for key in (PROSE | CORRECTED) & then.keys() if type(now[key]) is type(then[key])}
+        if "coverage" in then:
+            kinds = [entry["kind"] for entry in then["coverage"]]
+            now["coverage"] = [entry for entry in now["coverage"] if entry["kind"] in kinds]
+        return {key: cut_down_to(value, now[key]) for key, value in then.items()}
+    if isinstance(then, list) and len(then) == len(now):
+        return [cut_down_to(*pair) for pair in zip(then, now, strict=True)]
+    return now
+
+
+@pytest.mark.parametrize(
+    ("archive", "run"),
+    [run for archive in ARCHIVES for run in runs_in(archive)],
+    ids=lambda it: getattr(it, "name", it),
+)
+def test_a_saved_run_gives_the_result_that_it_gave(harness, archive, run):
+    saved = unpack(archive, run, harness.folder)
+    then = json.loads((saved / "result.json").read_text())
+    now = harness.command("report", "--out", harness.out, saved)
+    assert now.status == STATUSES[then["verdict"]], now.stderr
+    assert cut_down_to(then, now.result) == then
+
+
+@pytest.mark.parametrize("archive", ARCHIVES, ids=lambda it: it.name)
+def test_a_saved_search_is_resumed(harness, archive):
+    saved = unpack(archive, "search", harness.folder)
+    trials = json.loads((saved / "bisect.json").read_text())["trials"]
+    search = ["--values", "a,b", "--", "sh", "-c", "exit 1", "{}"]
+    now = harness.command("bisect", "--out", saved, "--max-runs", "2", *search)
+    assert "resuming after 1 trial" in now.stdout + now.stderr
+    assert json.loads((saved / "bisect.json").read_text())["trials"][:1] == trials

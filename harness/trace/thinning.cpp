@@ -1,0 +1,144 @@
+#include "harness/trace/thinning.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <bitset>
+#include <map>
+#include <set>
+#include <unordered_set>
+#include <utility>
+
+#include "harness/trace/hash.hpp"
+
+namespace ranksan::trace {
+namespace {
+
+// Sites and lanes are few in a usual job, and this many windows bound them in any other.
+constexpr std::size_t kSpareWindows = 4;
+constexpr std::size_t kMostMarks = 16;
+
+/// Which of a process's collectives, or spans, stay.
+template <typename Record>
+class Choice {
+ public:
+  Choice(std::deque<Record>& records, std::size_t window) : records_(records), kept_(records.size()) {
+    std::fill(kept_.end() - static_cast<std::ptrdiff_t>(std::min(window, kept_.size())), kept_.end(), 1);
+  }
+
+  /// Keeps those for which `wanted` is true. It sees each record in turn.
+  void from_oldest(auto wanted) { choose(records_.begin(), records_.end(), kept_.begin(), wanted); }
+  void from_latest(auto wanted) { choose(records_.rbegin(), records_.rend(), kept_.rbegin(), wanted); }
+
+  /// Drops the rest, and raises `whole_since` past them. A new deque gives the memory back.
+  void apply(Nanos Record::* began, Nanos& whole_since) {
+    std::deque<Record> chosen;
+    for (auto kept = kept_.begin(); const Record& record : records_) {
+      if (*kept++ != 0) {
+        chosen.push_back(record);
+      } else {
+        whole_since = std::max(whole_since, record.*began + 1);
+      }
+    }
+    records_ = std::move(chosen);
+  }
+
+ private:
+  static void choose(auto record, auto end, auto kept, auto& wanted) {
+    for (; record != end; ++record, ++kept) {
+      if (wanted(*record)) *kept = 1;
+    }
+  }
+
+  std::deque<Record>& records_;
+  std::vector<std::uint8_t> kept_;
+};
+
+std::uint64_t kind_of(const Collective& it) {
+  const std::array<std::uint8_t, 4> traits = {it.flags, static_cast<std::uint8_t>(it.device),
+                                              static_cast<std::uint8_t>(it.signature.op), it.progress.backwards > 0};
+  return hash_of(it.site, std::bit_cast<std::uint32_t>(traits) | std::uint64_t{it.group} << 32);
+}
+
+/// Returns when the marked ones were issued.
+std::vector<Nanos> thin_collectives(Process& process, std::size_t window, std::span<const Place> marks) {
+  Choice choice(process.collectives, window);
+  std::size_t pending = 0, failed = 0;
+  std::unordered_set<std::uint64_t> kinds;
+  std::vector<Nanos> times;
+  choice.from_oldest([&](const Collective& it) {
+    bool wanted = !it.completed() && ++(it.failed ? failed : pending) <= window;
+    wanted |= kinds.size() < kSpareWindows * window && kinds.insert(kind_of(it)).second;
+    for (const Place& mark : marks) {
+      const bool near = it.sequence + kKeptBefore - mark.sequence <= kKeptBefore + kKeptAfter;
+      if (!near || times.size() > kMostMarks || lane_of(it) != mark.lane) continue;
+      if (it.sequence == mark.sequence) times.push_back(it.issued);
+      wanted = true;
+    }
+    return wanted;
+  });
+
+  std::set<std::uint64_t> awaited;
+  for (const Span& span : process.spans) {
+    if (span.kind == SpanKind::kWait && span.ended == 0 && awaited.size() < window) awaited.insert(span.subject);
+  }
+  std::map<Lane, std::uint64_t> lanes;
+  bool succeeded = false;
+  choice.from_latest([&](const Collective& it) {
+    const bool wanted = (it.completed() && !std::exchange(succeeded, true)) || awaited.contains(it.id);
+    const Lane lane = lane_of(it);
+    if (lanes.size() == kSpareWindows * window && is_point_to_point(lane.op) && !lanes.contains(lane)) {
+      process.dropped = true;
+      return wanted;
+    }
+    // A group's ranks are a few collectives apart at the end, and must still have some in common.
+    return lanes[lane]++ <= (is_point_to_point(lane.op) ? 0 : kKeptBefore + kKeptAfter) || wanted;
+  });
+  choice.apply(&Collective::issued, process.whole_since);
+  return times;
+}
+
+bool is_step(const Span& span) { return span.kind == SpanKind::kForward || span.kind == SpanKind::kBackward; }
+
+void thin_spans(Process& process, std::size_t window, std::vector<Nanos> times) {
+  Choice choice(process.spans, window);
+  std::size_t open = 0;
+  choice.from_oldest([&](const Span& it) { return it.ended == 0 && ++open <= window; });
+  times.push_back(INT64_MAX);
+  for (const Nanos time : times) {
+    std::bitset<UINT8_MAX + 1> kinds;
+    std::size_t steps = 0;
+    choice.from_latest([&](const Span& it) {
+      if (it.began > time) return false;
+      const bool is_latest = !kinds[static_cast<std::size_t>(it.kind)];
+      kinds.set(static_cast<std::size_t>(it.kind));
+      return (is_step(it) && ++steps <= window) || is_latest;
+    });
+    // Without its backward, the last forward would seem to have been abandoned.
+    bool followed = false;
+    choice.from_oldest([&](const Span& it) {
+      return it.began > time && it.kind == SpanKind::kBackward && !std::exchange(followed, true);
+    });
+  }
+  choice.apply(&Span::began, process.whole_since);
+}
+
+void thin_gpu_work(Process& process, std::size_t window) {
+  if (auto& kernels = process.kernels; kernels.size() > window) {
+    kernels = std::deque(kernels.end() - static_cast<std::ptrdiff_t>(window), kernels.end());
+  }
+  std::unordered_set<std::uint64_t> kinds;
+  std::vector<StreamWait> waits;
+  for (const StreamWait& it : process.stream_waits) {
+    if (kinds.insert(hash_of(it.waiter, it.awaited, it.flags)).second || waits.size() < window) waits.push_back(it);
+  }
+  process.stream_waits = std::move(waits);
+}
+
+}  // namespace
+
+void thin(Process& process, std::size_t window, std::span<const Place> marks) {
+  thin_spans(process, window, thin_collectives(process, window, marks));
+  thin_gpu_work(process, window);
+}
+
+}  // namespace ranksan::trace
