@@ -12,6 +12,7 @@ endif()
 
 if(RANKSAN_TESTS)
   ranksan_add_pytest(vgpu.conformance tests/test_conformance.py LABELS vgpu)
+  ranksan_add_pytest(vgpu.ci_gpu tests/test_ci_gpu.py LABELS vgpu)
   ranksan_add_pytest(vgpu.hardware_fixtures tests/test_hardware_fixtures.py LABELS vgpu)
   # pytest exits with 0 when it has skipped everything.
   set_tests_properties(vgpu.hardware_fixtures PROPERTIES SKIP_REGULAR_EXPRESSION "\n[0-9]+ skipped in ")
