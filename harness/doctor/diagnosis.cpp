@@ -101,12 +101,12 @@ Item nccl_item(const NvidiaLibraries& libraries) {
 
 Item cupti_item(const NvidiaLibraries& libraries) {
   if (!libraries.failure.empty()) return {"cupti", kLimited, "unknown, as libtorch_cuda does not load", kInstallAgain};
-  if (libraries.cupti == 0) {
+  if (!libraries.has_cupti) {
     return {"cupti", kLimited, "this PyTorch links no CUPTI library",
             "install a PyTorch from PyPI, or build it with USE_CUPTI_SO=1"};
   }
+  if (!libraries.subscription) return {"cupti", kOk, "installed; not tried, as there is no GPU"};
   const std::string found = fmt::format("API version {}", libraries.cupti);
-  if (!libraries.subscription) return {"cupti", kOk, found + "; not tried, as there is no GPU"};
   if (libraries.subscription == 0) return {"cupti", kOk, found + ", and it takes a subscriber"};
   if (libraries.subscription == kCuptiIsTaken) {
     return {"cupti", kLimited, fmt::format("{}, but another tool has it: {}", found, kWithoutCupti),
@@ -133,7 +133,7 @@ Item ptrace_item(const Ptrace& rights) {
 }
 
 Item py_spy_item(const std::string& version) {
-  if (!version.empty()) return {"py-spy", kOk, version};
+  if (!version.empty()) return {"py-spy", kOk, version.substr(version.rfind(' ') + 1)};
   return {"py-spy", kLimited, "not found: stalled ranks are named without their Python stacks", "pip install py-spy"};
 }
 

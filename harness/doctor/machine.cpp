@@ -25,11 +25,13 @@ void ignore_callback(void*, int, std::uint32_t, const void*) {}
 nlohmann::json ask_libtorch(const std::filesystem::path& libtorch_cuda, bool has_gpu) {
   const supervisor::DriverLibrary libtorch(libtorch_cuda);
   int nccl = 0;
-  std::uint32_t cupti = 0;
   if (libtorch.has("ncclGetVersion")) libtorch.call("ncclGetVersion", &nccl);
-  if (libtorch.has("cuptiGetVersion")) libtorch.call("cuptiGetVersion", &cupti);
-  nlohmann::json answer = {{"nccl", nccl}, {"cupti", cupti}};
-  if (cupti != 0 && has_gpu) {
+  nlohmann::json answer = {{"nccl", nccl}, {"has_cupti", libtorch.has("cuptiSubscribe")}};
+  // Without a driver, CUPTI 13.2 overflows its stack in any call.
+  if (answer["has_cupti"] && has_gpu) {
+    std::uint32_t version = 0;
+    libtorch.attempt("cuptiGetVersion", &version);
+    answer["cupti"] = version;
     void* subscriber = nullptr;
     const char* text = "";
     const int result = libtorch.attempt("cuptiSubscribe", &subscriber, &ignore_callback, static_cast<void*>(nullptr));
@@ -44,8 +46,10 @@ NvidiaLibraries libraries_of(const supervisor::PyTorch& pytorch, bool has_gpu) {
   try {
     const auto libtorch_cuda = pytorch.library_folders.at(0) / "libtorch_cuda.so";
     const auto answer = ask_in_child([&] { return ask_libtorch(libtorch_cuda, has_gpu); }, kLimit);
-    NvidiaLibraries found{
-        .nccl = answer["nccl"], .cupti = answer["cupti"], .subscription_text = answer.value("text", "")};
+    NvidiaLibraries found{.nccl = answer["nccl"],
+                          .has_cupti = answer["has_cupti"],
+                          .cupti = answer.value("cupti", 0),
+                          .subscription_text = answer.value("text", "")};
     if (answer.contains("subscription")) found.subscription = answer["subscription"].get<int>();
     return found;
   } catch (const std::runtime_error& error) {

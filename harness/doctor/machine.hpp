@@ -13,8 +13,9 @@ namespace ranksan::doctor {
 struct NvidiaLibraries {
   std::string failure;  ///< Why libtorch_cuda does not load, if it does not.
   int nccl = 0;         ///< As in 22809. Zero: there is none.
-  int cupti = 0;        ///< Its API's version. Zero: there is none.
-  /// What cuptiSubscribe answered. Empty without a GPU, where it can only fail.
+  bool has_cupti = false;
+  int cupti = 0;  ///< Its API's version. This and the rest are asked only where there is a GPU.
+  /// What cuptiSubscribe answered.
   std::optional<int> subscription;
   std::string subscription_text;
 };

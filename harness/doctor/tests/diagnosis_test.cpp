@@ -15,7 +15,7 @@ Machine well_equipped() {
   const supervisor::RealGpu gpu{"GPU-1", "Card", std::uint64_t{80} << 30, 90};
   return {.pytorch = supervisor::PyTorch{.python = "/env/python", .version = "2.11.0", .cuda = "13.0"},
           .real = {{gpu, gpu}, "580.1", 13000},
-          .libraries = {.nccl = 22809, .cupti = 130001, .subscription = 0},
+          .libraries = {.nccl = 22809, .has_cupti = true, .cupti = 130001, .subscription = 0},
           .py_spy = "py-spy 0.4.1"};
 }
 
@@ -59,7 +59,7 @@ TEST(Doctor, SaysWhatToDoAboutEachLack) {
       {"gpus", "--compute-mode", [](Machine& m) { m.real.gpus[0].exclusive = true; }},
       {"nccl", "USE_SYSTEM_NCCL", [](Machine& m) { m.libraries.nccl = 0; }},
       {"nccl", "--force-reinstall", [](Machine& m) { m.libraries = {.failure = "libnccl.so.2 is missing"}; }},
-      {"cupti", "USE_CUPTI_SO", [](Machine& m) { m.libraries.cupti = 0; }},
+      {"cupti", "USE_CUPTI_SO", [](Machine& m) { m.libraries.has_cupti = false; }},
       {"cupti", "Nsight", [](Machine& m) { m.libraries.subscription = 39; }},
       {"cupti", "update the driver", [](Machine& m) { m.libraries.subscription = 15; }},
       {"ptrace", "ptrace_scope=0", [](Machine& m) { m.ptrace = {0, EPERM, "1"}; }},

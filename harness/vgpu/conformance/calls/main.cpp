@@ -18,7 +18,8 @@ const Program kMachine("machine", 0, [] {
   must(cudaDriverGetVersion(&driver));
   must(cudaRuntimeGetVersion(&runtime));
   must(ncclGetVersion(&nccl));
-  must(cuptiGetVersion(&cupti));
+  // Without a driver, CUPTI 13.2 overflows its stack in any call.
+  if (driver != 0) must(cuptiGetVersion(&cupti));
   undefined("gpus", count);
   undefined("model", properties.name);
   undefined("driver", driver);
