@@ -40,7 +40,7 @@ Json finding_json(const checks::Finding& finding) {
 }
 
 const char* gpus_name(const Hardware& hardware) {
-  static constexpr std::array kGpus = {"none", "virtual", "real"};
+  static constexpr std::array kGpus = {"none", "virtual", "real", "unknown"};
   return kGpus.at(static_cast<std::size_t>(hardware.gpus));
 }
 

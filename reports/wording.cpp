@@ -66,6 +66,8 @@ std::optional<int> exit_status(const trace::Job& job) {
 }
 
 std::string describe_end(const trace::Job& job) {
+  if (job.origin == trace::Job::Origin::kDumps) return "is known by its Flight Recorder dumps";
+  if (job.origin == trace::Job::Origin::kAttached) return "was left as it was";
   if (!job.end) return "has no recorded end";
   if (const auto status = exit_status(job)) return fmt::format("exited with status {}", *status);
   return job.end->how == trace::End::kStopped ? "was ended by RankSan" : "was interrupted";

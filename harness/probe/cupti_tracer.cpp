@@ -147,6 +147,8 @@ void on_runtime_call(CUpti_CallbackId callback, const CUpti_CallbackData& call) 
 }
 
 void CUPTIAPI on_callback(void*, CUpti_CallbackDomain domain, CUpti_CallbackId callback, const void* data) {
+  // A forked rank selects its GPU before it joins the job, and a stray context may be opened that early.
+  if (domain == CUPTI_CB_DOMAIN_RESOURCE && callback == CUPTI_CBID_RESOURCE_CONTEXT_CREATED) resume_after_fork();
   guarded([&] {
     if (domain == CUPTI_CB_DOMAIN_RESOURCE) {
       CUcontext context = static_cast<const CUpti_ResourceData*>(data)->context;

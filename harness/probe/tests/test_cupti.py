@@ -7,10 +7,11 @@ TWO_GPUS = ("--virtual-gpus", "2")
 
 TRAINING = """
 import ctypes
+import torch._dynamo  # DDP needs it, and before the fork it is paid for once.
 from pathlib import Path
 
 def wait_for(condition):
-    deadline = time.monotonic() + 100
+    deadline = time.monotonic() + 60
     while not condition():
         assert time.monotonic() < deadline
         time.sleep(0.01)
@@ -47,7 +48,8 @@ def test_no_context_no_sync_and_no_harm_to_a_capture(harness):
         torch.cuda.set_device(device)
         dist.init_process_group("nccl", f"file://{store}-nccl", rank=rank, world_size=2)
         step, spy = make_step(device), ctypes.CDLL(None)
-        step(), step()
+        for _ in range(11):  # DDP itself waits for the GPU in its first steps, to time them.
+            step()
         total = torch.ones(1, device=device)
         if rank == 1:
             wait_for(Path("queued").exists)
@@ -76,7 +78,7 @@ def test_no_context_no_sync_and_no_harm_to_a_capture(harness):
     outcome.assert_clean()
     measures = outcome.result["measures"]
     assert measures["most_contexts_per_rank"] == 1
-    assert measures["samples"] == 2 * 9 * 8, "every step is fingerprinted, but for the captured ones"
+    assert measures["samples"] == 2 * 18 * 8, "every step is fingerprinted, but for the captured ones"
     assert measures["replica_comparisons"] >= 3
 
 
@@ -157,6 +159,7 @@ def test_nvml_confirms_a_stray_context(harness):
     assert outcome.findings == [("stray-context", [1])], outcome.stderr
     note = "the virtual NVML confirms it for rank 1, at a nominal cost of 256 MiB of GPU memory"
     assert outcome.result["findings"][0]["notes"] == [note]
+    assert outcome.result["measures"]["most_contexts_per_rank"] == 2, "a forked rank's first context is seen too"
     again = harness.command("report", "--out", harness.folder / "again", harness.out)
     assert note in again.stdout
 

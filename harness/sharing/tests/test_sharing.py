@@ -28,7 +28,7 @@ def test_forked_ranks_keep_their_ordinals_on_one_gpu(harness):
             print(error)
     """
     # Counting must leave the parent free to fork.
-    command = harness.job(job, ranks=3, backend="nccl", imports="assert torch.cuda.device_count() == 8")
+    command = harness.job(job, ranks=3, backend="nccl", imports="import torch._dynamo\nassert torch.cuda.device_count() == 8")
     outcome = harness.run(["env", "PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True", *command], *SHARED)
     outcome.assert_clean()
     assert outcome.stdout.count("invalid device ordinal") == 3
