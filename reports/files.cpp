@@ -100,7 +100,7 @@ void write_files(const RunResult& run, const fs::path& out) {
   write_file(out, kResultFile, result_json(run));
   write_file(out, kJunitFile, junit_xml(run));
   write_file(out, kPageFile, report_html(run));
-  write_file(out, kPerfettoFile, perfetto_json(*run.job));
+  write_file(out, kPerfettoFile, perfetto_json(*run.job, run.findings));
 }
 
 void write_files(const SuiteResult& suite, const fs::path& out) {

@@ -17,6 +17,7 @@ std::string report_html(const RunResult& run);
 std::string report_html(const SuiteResult& suite);
 
 /// In the Trace Event Format, which Perfetto and chrome://tracing open.
-std::string perfetto_json(const trace::Job& job);
+/// Of a large world it has some ranks only, among them those that the findings name.
+std::string perfetto_json(const trace::Job& job, const std::vector<checks::Finding>& findings = {});
 
 }  // namespace ranksan::reports

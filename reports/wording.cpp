@@ -17,6 +17,7 @@ std::string_view name(Verdict verdict) {
 
 std::string describe(const Hardware& hardware) {
   if (hardware.gpus == Hardware::Gpus::kNone) return "CPU only";
+  if (hardware.gpus == Hardware::Gpus::kUnknown) return "hardware not known";
   const bool is_virtual = hardware.gpus == Hardware::Gpus::kVirtual;
   const std::string gpus = count_of(
       hardware.count, fmt::format("{}{} GPU", hardware.shared ? "shared " : "", is_virtual ? "virtual" : "real"));

@@ -1,6 +1,7 @@
 #include "harness/probe/cupti_tracer.hpp"
 
 #include <cupti.h>
+#include <dlfcn.h>
 
 #include <atomic>
 #include <cstdlib>
@@ -42,6 +43,7 @@ struct State {
 };
 
 std::atomic<CUpti_SubscriberHandle> subscriber = nullptr;
+std::atomic<bool> has_driver = false;
 std::atomic<CUptiResult> subscription = CUPTI_SUCCESS;
 
 bool kernels_wanted() { return std::getenv("RANKSAN_TRACE_KERNELS") != nullptr; }
@@ -176,7 +178,9 @@ CUptiResult enable_callbacks(CUpti_SubscriberHandle handle) {
 void subscribe_to_cupti() {
   const OwnCudaCalls own;
   CUpti_SubscriberHandle handle = nullptr;
-  if (subscriber != nullptr) return;
+  // Without a driver, CUPTI 13.2 overflows its stack in any call. To load the driver does not start it.
+  has_driver = dlopen("libcuda.so.1", RTLD_LAZY) != nullptr;
+  if (!has_driver || subscriber != nullptr) return;
   CUptiResult status = cuptiSubscribe(&handle, on_callback, nullptr);
   if (status == CUPTI_SUCCESS) {
     status = enable_callbacks(handle);
@@ -193,8 +197,10 @@ void announce_cupti() {
   } else if (subscription == CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED) {
     record_loss("another tool, such as Nsight, has CUPTI", true);
   } else if (subscription != CUPTI_SUCCESS) {
-    // So it is on every machine without a GPU, where nobody need hear of it.
+    // So it is wherever the driver finds no GPU, and there nobody need hear of it.
     record_loss("CUPTI did not start (" + describe(subscription) + ")", kernels_wanted());
+  } else if (!has_driver && kernels_wanted()) {
+    record(trace::Notice{"kernels are not traced: there is no NVIDIA driver"});
   }
 }
 

@@ -181,6 +181,20 @@ SuiteResult mixed_suite() {
           {scenario("mended", true), scenario("undone", false), {.name = "large", .skipped = "needs 4 real GPUs"}}};
 }
 
+SuiteResult one_gpu_suite() {
+  const auto on = [](Hardware hardware, std::string why_virtual = "") {
+    VariantResult variant = variant_of(clean_run(), "folder", true);
+    variant.run.hardware = std::move(hardware);
+    variant.why_virtual = std::move(why_virtual);
+    return variant;
+  };
+  const Hardware one{Hardware::Gpus::kReal, 1, "Made-up GPU"}, shared{Hardware::Gpus::kReal, 1, "Made-up GPU", true};
+  return {Verdict::kClean,
+          {{.name = "shared", .passed = true, .bug = on(shared), .fixed = on(shared)},
+           {.name = "mixed", .passed = true, .bug = on(one), .fixed = on({Hardware::Gpus::kVirtual, 2}, "too few")},
+           {.name = "half", .skipped = "the fix did not run", .bug = on(one)}}};
+}
+
 SuiteResult suite_with_text(const std::string& text) {
   const VariantResult variant{run_with_text(text), {{text, text, false}}, text};
   return {Verdict::kFaulty,

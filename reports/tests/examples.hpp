@@ -35,6 +35,7 @@ RunResult run_with_all_kinds(int ranks);
 RunResult run_with_text(const std::string& text);
 /// A scenario that held, one that failed and one that was skipped.
 SuiteResult mixed_suite();
+SuiteResult one_gpu_suite();
 SuiteResult suite_with_text(const std::string& text);
 
 }  // namespace ranksan::reports::examples

@@ -55,6 +55,8 @@ int main(int count, char** words) try {
   const std::string argument = count > 3 ? words[3] : "";
   if (name == "suite") {
     report(argument.empty() ? examples::mixed_suite() : examples::suite_with_text(argument), words[1]);
+  } else if (name == "one-gpu-suite") {
+    report(examples::one_gpu_suite(), words[1]);
   } else {
     report(run_named(name, argument), words[1]);
   }

@@ -1,5 +1,8 @@
 """report.html in a browser, on made-up results whose every figure is known."""
 
+import json
+import subprocess
+
 import pytest
 from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
@@ -85,6 +88,32 @@ def test_timeline_by_pointer(example, out, open_report):
     page.mouse.move(1270, canvas.bounding_box()["y"] + 40)
     page.mouse.up()
     expect(shown).to_have_text("124 ms from 0.000 s")
+
+
+def test_timeline_has_the_kernels_of_a_traced_run(build, out, open_report):
+    program = build / "share/ranksan/scenarios/stream-mismatch/train"
+    options = ["--out", out, "--ranks", "2", "--virtual-gpus", "2", "--trace-kernels"]
+    subprocess.run([build / "bin/ranksan", "run", *options, "--", program, "--variant", "fixed"], check=True)
+    page = open_report(out)
+    expect(page.locator(".lane-label", has_text="kernels")).to_have_count(2)
+    for _ in range(30):
+        page.get_by_role("application").press("ArrowDown")
+    expect(page.get_by_role("status")).to_contain_text("of cuda:1")
+
+
+def test_a_suite_says_what_each_variant_ran_on(example, out, open_report):
+    hardware = [
+        "1 shared real GPU (Made-up GPU)",
+        "bug: 1 real GPU (Made-up GPU); fixed: 2 virtual GPUs",
+        "bug: 1 real GPU (Made-up GPU)",
+    ]
+    printed = example("one-gpu-suite").stdout.decode()
+    assert hardware[0] in printed and hardware[1] in printed and "bug variant: 1 real GPU" in printed
+    assert [it["gpus"] for it in json.loads((out / "result.json").read_text())["scenarios"]] == ["real", "mixed", "real"]
+    page = open_report(out)
+    expect(page.locator("tbody td:nth-child(4)")).to_have_text([hardware[2], *hardware[:2]])
+    expect(page.locator("main")).to_contain_text("Virtual GPUs stood in for 1 scenario: too few.")
+    expect(page.locator("#scenario-0 .variant").last).to_contain_text("Did not run.")
 
 
 def test_a_clean_run_says_what_was_not_checked(example, out, open_report):

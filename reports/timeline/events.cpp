@@ -125,6 +125,7 @@ Timeline::Events Timeline::events_of(int rank, std::size_t most) const {
   if (process->collectives.size() == trace::Process::kWindow) {
     whole_since = std::max(whole_since, process->collectives.front().issued - origins_[rank]);
   }
+  if (process->whole_since != 0) whole_since = std::max(whole_since, process->whole_since - origins_[rank]);
   assign_depths(events);
   return {std::move(events), whole_since};
 }

@@ -2,6 +2,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <set>
 
 #include "reports/formats.hpp"
 #include "reports/json.hpp"
@@ -14,6 +15,12 @@ namespace {
 // Shared among the ranks. It bounds the time that a job's end waits for this file.
 constexpr std::size_t kMostEvents = 200'000;
 constexpr std::size_t kFewestEventsOfRank = 32;
+constexpr std::size_t kMostRanks = 256;  // Of a world. No viewer shows more in a way that helps.
+
+// A JSON value for each of so many events would take longer than judging the job.
+constexpr std::string_view kSlice =
+    ",\n"
+    R"({{"name":{},"cat":"{}","ph":"X","pid":{},"tid":{},"ts":{},"dur":{},"args":{{{}}}}})";
 
 double microseconds(trace::Nanos time) { return static_cast<double>(time) / 1000; }
 
@@ -43,37 +50,37 @@ class Exporter {
            {"ts", microseconds(whole_since)}});
     }
     for (const Event& event : events) {
-      Json slice;
-      slice["name"] = event.label();
-      slice["cat"] = name(event.lane);
-      slice["ph"] = "X";
-      slice["pid"] = pid;
-      slice["tid"] = threads.at({event.lane, event.depth});
-      slice["ts"] = microseconds(event.began);
-      slice["dur"] = microseconds(event.ended - event.began);
-      slice["args"] = arguments(timeline, rank, event);
-      add(slice);
+      fmt::format_to(std::back_inserter(events_), kSlice, json_text(event.label()), name(event.lane), pid,
+                     threads.at({event.lane, event.depth}), microseconds(event.began),
+                     microseconds(event.ended - event.began), arguments(timeline, rank, event));
     }
   }
 
-  std::string document() const { return R"({"generator":"RankSan","traceEvents":[)" + events_ + "\n]}\n"; }
+  std::string document(std::size_t omitted_ranks) const {
+    return fmt::format(R"({{"generator":"RankSan","omittedRanks":{},"traceEvents":[{}{})", omitted_ranks, events_,
+                       "\n]}\n");
+  }
 
  private:
-  Json arguments(const Timeline& timeline, int rank, const Event& event) {
-    Json args;
+  std::string arguments(const Timeline& timeline, int rank, const Event& event) {
     if (const trace::Kernel* kernel = event.kernel) {
-      args = {{"device", kernel->device}, {"stream", kernel->stream}};
-      if (kernel->bytes > 0) args["bytes"] = kernel->bytes;
-      return args;
+      return fmt::format(R"("device":{},"stream":{})", kernel->device, kernel->stream) +
+             (kernel->bytes > 0 ? fmt::format(R"(,"bytes":{})", kernel->bytes) : "");
     }
-    args["step"] = event.step;
-    if (event.state != EventState::kDone) args["state"] = event.state == EventState::kFailed ? "failed" : "unfinished";
-    if (const std::string& place = place_of(event.site()); !place.empty()) args["source"] = place;
+    std::string args = fmt::format(R"("step":{})", event.step);
+    if (event.state != EventState::kDone)
+      args += event.state == EventState::kFailed ? R"(,"state":"failed")" : R"(,"state":"unfinished")";
+    if (const std::string& place = place_of(event.site()); !place.empty()) args += R"(,"source":)" + json_text(place);
     if (event.lane != Lane::kCollectives) return args;
-    args["group"] = timeline.group_name(rank, *event.collective);
-    args["sequence"] = event.collective->sequence;
-    args["late_us"] = microseconds(timeline.lateness(rank, *event.collective));
-    return args;
+    return fmt::format(R"({},"group":{},"sequence":{},"late_us":{})", args,
+                       json_text(timeline.group_name(rank, *event.collective)), event.collective->sequence,
+                       microseconds(timeline.lateness(rank, *event.collective)));
+  }
+
+  const std::string& json_text(const std::string& text) {
+    const auto [found, is_new] = texts_.try_emplace(text);
+    if (is_new) found->second = dump(text);
+    return found->second;
   }
 
   const std::string& place_of(trace::SiteId site) {
@@ -92,27 +99,50 @@ class Exporter {
   const trace::Job& job_;
   std::string events_;
   std::unordered_map<trace::SiteId, std::string> places_;
+  std::unordered_map<std::string, std::string> texts_;
   int last_id_ = 0;  ///< Perfetto wants no thread id in two processes.
 };
 
+/// The `wanted` ones, and the lowest of the rest.
+std::set<int> exported_ranks(const trace::World& world, const std::vector<int>& wanted) {
+  std::set<int> ranks;
+  const auto add = [&](int rank) {
+    if (ranks.size() < kMostRanks && rank >= 0 && rank < world.size() && world.ranks[rank] != nullptr)
+      ranks.insert(rank);
+  };
+  std::ranges::for_each(wanted, add);
+  for (int rank = 0; rank < world.size(); ++rank) add(rank);
+  return ranks;
+}
+
 }  // namespace
 
-std::string perfetto_json(const trace::Job& job) {
+std::string perfetto_json(const trace::Job& job, const std::vector<checks::Finding>& findings) {
+  std::vector<int> wanted;
+  for (const checks::Finding& finding : findings) {
+    for (const checks::Location& location : finding.locations) {
+      if (!location.ranks.empty()) wanted.push_back(location.ranks.front());
+    }
+    wanted.insert(wanted.end(), finding.ranks.begin(), finding.ranks.end());
+  }
   const std::vector<trace::World> worlds = job.worlds();
-  std::size_t traced = 0;
-  for (const trace::World& world : worlds) traced += world.ranks.size() - std::ranges::count(world.ranks, nullptr);
+  std::size_t traced = 0, exported = 0;
+  for (const trace::World& world : worlds) {
+    const std::size_t count = world.ranks.size() - std::ranges::count(world.ranks, nullptr);
+    traced += count;
+    exported += std::min(count, kMostRanks);
+  }
 
   Exporter exporter(job);
   for (std::size_t index = 0; index < worlds.size(); ++index) {
     const Timeline timeline(job, worlds[index]);
     const std::string prefix = worlds.size() > 1 ? fmt::format("world {}, ", index + 1) : "";
-    for (int rank = 0; rank < worlds[index].size(); ++rank) {
-      if (worlds[index].ranks[rank] == nullptr) continue;
+    for (const int rank : exported_ranks(worlds[index], wanted)) {
       exporter.add_rank(timeline, rank, fmt::format("{}rank {}", prefix, rank),
-                        std::max(kMostEvents / traced, kFewestEventsOfRank));
+                        std::max(kMostEvents / exported, kFewestEventsOfRank));
     }
   }
-  return exporter.document();
+  return exporter.document(traced - exported);
 }
 
 }  // namespace ranksan::reports

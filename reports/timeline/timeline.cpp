@@ -3,6 +3,8 @@
 
 #include <algorithm>
 
+#include "harness/trace/hash.hpp"
+
 namespace ranksan::reports {
 
 using trace::Nanos;
@@ -52,9 +54,9 @@ void Timeline::match_clocks() {
   several_clocks_ = hosts.size() > 1;
   if (!several_clocks_) return;
 
-  std::map<MeetingKey, Nanos> known_ends;
+  std::unordered_map<MeetingKey, Nanos> known_ends;
   for (const auto& [host, ranks] : hosts) {
-    std::map<MeetingKey, Nanos> ends;
+    std::unordered_map<MeetingKey, Nanos> ends;
     for (const int rank : ranks) {
       for (const trace::Collective& collective : world_.ranks[rank]->collectives) {
         const auto key = key_of(rank, collective);
@@ -99,7 +101,7 @@ void Timeline::find_meetings() {
     std::vector<Nanos> times;
     std::pair<Nanos, int> last{INT64_MIN, 0};
   };
-  std::map<MeetingKey, Arrivals> arrivals;
+  std::unordered_map<MeetingKey, Arrivals> arrivals;
   for (const int rank : traced_) {
     for (const trace::Collective& collective : world_.ranks[rank]->collectives) {
       const auto key = key_of(rank, collective);
@@ -143,7 +145,7 @@ std::optional<Timeline::MeetingKey> Timeline::key_of(int rank, const trace::Coll
   }
   const auto group = groups_[rank].find(collective.group);
   if (group == groups_[rank].end()) return std::nullopt;
-  return MeetingKey(group->second, collective.sequence, trace::agreement_key(collective.signature));
+  return trace::hash_of(group->second, collective.sequence, trace::agreement_key(collective.signature));
 }
 
 const Meeting* Timeline::meeting(int rank, const trace::Collective& collective) const {

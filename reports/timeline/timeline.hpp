@@ -71,8 +71,9 @@ class Timeline {
   std::optional<trace::Nanos> exit_time(int rank) const;
 
  private:
-  /// The group, the position in it, and what was asked: ranks that disagree on a collective do not meet in it.
-  using MeetingKey = std::tuple<int, std::uint64_t, std::uint64_t>;
+  /// A hash of the group, the position in it, and what was asked: ranks that disagree on a collective do not meet in
+  /// it.
+  using MeetingKey = std::uint64_t;
 
   void number_groups();
   void match_clocks();
@@ -86,7 +87,7 @@ class Timeline {
   std::vector<int> traced_;                                     ///< The ranks that left a trace.
   std::vector<std::unordered_map<std::uint32_t, int>> groups_;  ///< By rank: its groups' numbers in the world.
   std::vector<trace::Nanos> origins_;                           ///< By rank: what its clock read at time zero.
-  std::map<MeetingKey, Meeting> meetings_;
+  std::unordered_map<MeetingKey, Meeting> meetings_;
   std::vector<trace::Nanos> total_lateness_;
   trace::Nanos duration_ = 0;
   bool several_clocks_ = false;
