@@ -15,10 +15,8 @@ struct Connection {
 
 // NCCL connects at the group's first collective on a GPU, or at its creation if it is bound to one.
 std::optional<Connection> unfinished_connection(const SharedGroup& group, int rank) {
-  const Queue& queue = group.queues.at(rank);
-  for (std::uint64_t sequence = queue.begin(); sequence < queue.end(); ++sequence) {
-    const Collective* collective = queue.at(sequence);
-    const int bound = group.created.at(rank)->device;
+  const int bound = group.created.at(rank)->device;
+  for (const Collective* collective : group.queues.at(rank).known()) {
     if (collective->signature.op == trace::Op::kCreateGroup) {
       if (bound >= 0 && !collective->completed() && group.created.at(rank)->backend != "gloo")
         return Connection{rank, bound, collective};
