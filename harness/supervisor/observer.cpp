@@ -10,6 +10,11 @@
 #include "harness/supervisor/processes.hpp"
 
 namespace ranksan::supervisor {
+namespace {
+
+bool is_descendant(pid_t pid) { return std::ranges::count(descendants_of(getpid()), pid) > 0; }
+
+}  // namespace
 
 // The notes are in memory, since one thing that they must be able to say is that the disk is full.
 Observer::Observer(const std::filesystem::path& trace_folder)
@@ -42,7 +47,14 @@ bool Observer::update() {
     const trace::Process& process = current.processes[processes_seen_];
     const pid_t pid = process.start.pid;
     if (pid == 0 && !current.end && current.gaps.empty()) break;  // Its first fact is still being written.
-    if (const auto ended = reaped_.find(pid); ended != reaped_.end() && ended->second.time > process.start.time) {
+    if (pid != 0 && process.start.host != current.launch.host && !reaped_.contains(pid) && !is_descendant(pid)) {
+      // Its pid means nothing here, and its memory map may show nothing.
+      if (current.gaps.empty()) {
+        add(trace::Gap{"the job has ranks on another machine, " + process.start.host +
+                       ": put `ranksan run` on each machine, inside srun or ssh"});
+      }
+    } else if (const auto ended = reaped_.find(pid);
+               ended != reaped_.end() && ended->second.time > process.start.time) {
       add(pid, ended->second);
     } else if (trace::Descriptor handle = watch_process(pid)) {
       living_[pid] = std::move(handle);

@@ -72,23 +72,27 @@ void copy_ring(const File& source, const File& target, const Header& header, std
 
 }  // namespace
 
-bool Mirror::update() {
+void Mirror::update() {
   // The supervisor's trace says that a process or the job has ended, and must not run ahead of what they recorded.
   const auto supervisor = header_of(from_ / kSupervisorTrace);
-  bool changed = false;
   for (const auto& entry : std::filesystem::directory_iterator(from_)) {
     const auto name = entry.path().filename();
     if (name == kSupervisorTrace || !has_trace_name(name)) continue;
-    if (const auto header = header_of(entry.path())) changed |= copy(name, *header);
+    if (const auto header = header_of(entry.path())) copy(name, *header);
   }
-  if (supervisor) changed |= copy(kSupervisorTrace, *supervisor);
-  return changed;
+  if (supervisor) copy(kSupervisorTrace, *supervisor);
 }
 
-bool Mirror::copy(const std::filesystem::path& name, const Header& header) {
+std::uint64_t Mirror::extent() const {
+  std::uint64_t sum = 0;
+  for (const auto& [name, copied] : copied_) sum += copied.activities + copied.fact_bytes;
+  return sum;
+}
+
+void Mirror::copy(const std::filesystem::path& name, const Header& header) {
   const Copied now{header.activities, header.fact_bytes, header.signal.time != 0, header.failure[0] != '\0'};
   Copied& before = copied_[name];
-  if (now == before) return false;
+  if (now == before) return;
   const File source(from_ / name, O_RDONLY), target(to_ / name, O_WRONLY | O_CREAT);
 
   std::vector<std::byte> facts(now.fact_bytes - before.fact_bytes);
@@ -105,7 +109,6 @@ bool Mirror::copy(const std::filesystem::path& name, const Header& header) {
   target.write(&header, kCounts, 0);
   target.flush();
   before = now;
-  return true;
 }
 
 }  // namespace ranksan::trace

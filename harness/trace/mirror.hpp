@@ -14,8 +14,10 @@ class Mirror {
  public:
   Mirror(std::filesystem::path from, std::filesystem::path to) : from_(std::move(from)), to_(std::move(to)) {}
 
-  /// Copies what is new, and returns whether there was any. After a std::system_error, the next call makes up for it.
-  bool update();
+  /// Copies what is new. After a std::system_error, the next call makes up for it.
+  void update();
+  /// What Reader::extent() comes to once all that was copied has been read.
+  std::uint64_t extent() const;
 
  private:
   struct Copied {
@@ -26,7 +28,7 @@ class Mirror {
     bool operator==(const Copied&) const = default;
   };
 
-  bool copy(const std::filesystem::path& name, const Header& header);
+  void copy(const std::filesystem::path& name, const Header& header);
 
   std::filesystem::path from_;
   std::filesystem::path to_;

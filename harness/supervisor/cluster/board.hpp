@@ -15,8 +15,9 @@ namespace ranksan::supervisor {
 /// A node's sign of life.
 struct Pulse {
   std::uint64_t beat = 0;
-  std::uint64_t changes = 0;  ///< Rises when the node's traces have grown.
-  trace::Nanos time = 0;      ///< On its own clock. Its traces are whole up to here.
+  std::uint64_t extent = 0;  ///< Of its traces, so that a reader knows when it has seen them all.
+  trace::Nanos time = 0;     ///< On its own clock. Its traces are whole up to here.
+  bool ended = false;
 };
 
 /// From the leader to every node.

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <tuple>
 #include <utility>
 
 #include "harness/checks/nodes.hpp"
@@ -16,6 +17,8 @@ using trace::kSecond;
 using trace::Nanos;
 
 constexpr Nanos kLongestInspection = 30 * kSecond;
+// NFS may cache what it knows of a file for a minute.
+constexpr Nanos kLongestStaleness = 75 * kSecond;
 
 bool is_interrupted(const trace::Node& node) { return node.end && node.end->how == trace::End::kInterrupted; }
 
@@ -34,6 +37,9 @@ std::optional<checks::RunResult> Leader::lead() {
   const bool changed = read_nodes();
   const bool absent =
       std::ssize(job_->nodes) < seat_.nodes && !checks::describe_absent_nodes(*job_, job_->worlds()).empty();
+  // The end of a node may show before the last records of its ranks do.
+  if (job_->end && std::ranges::any_of(members_, [](const auto& it) { return it.second.awaited.has_value(); }))
+    return std::nullopt;
   if (job_->end) {
     // A short job may be over here before it has begun on the last node.
     if (absent && job_->end->how == trace::End::kExited && trace::now() - last_running_ < long_silence(seat_.nodes))
@@ -67,14 +73,27 @@ bool Leader::read(const std::string& name, Member& member) {
   if (!member.reader) {
     member.node = names_.size();
     names_.push_back(name);
-    member.reader.emplace(board_.folder_of(name), job_);
+    member.reader.emplace(board_.folder_of(name), job_).follow_mirror();
     // A first guess, right to within a pulse. The collectives will refine it.
     job_->nodes[member.node].clock = trace::now() - pulse->time;
   }
-  const bool changed = std::exchange(member.changes, pulse->changes) != pulse->changes && member.reader->update();
-  // Not its latest record, since others from before that may not have been copied yet.
+  if (!member.awaited) std::tie(member.awaited, member.awaited_since) = std::pair(pulse, trace::now());
   trace::Node& node = job_->nodes[member.node];
-  if (!node.end) node.time = trace::shifted(pulse->time, node.clock);
+  // Not its latest record, since others from before that may not have been copied yet.
+  Nanos whole_until = node.time;
+  const bool changed = member.reader->extent() < pulse->extent && member.reader->update();
+  // A cache may show a pulse sooner than the traces that it tells of.
+  const bool seen = member.reader->extent() >= member.awaited->extent;
+  if (seen || trace::now() - member.awaited_since >= kLongestStaleness) {
+    const Pulse told = member.reader->extent() >= pulse->extent ? *pulse : *member.awaited;
+    member.awaited.reset();
+    whole_until = trace::shifted(told.time, node.clock);
+    const bool lost_end = told.ended && !node.end;
+    if (!seen || lost_end)
+      job_->add(nullptr, trace::Gap{"cannot read all of the traces of " + checks::describe_node(node)});
+    if (lost_end) node.end = trace::End{trace::End::kStopped, whole_until};
+  }
+  node.time = node.end ? node.end->time : whole_until;
   return changed;
 }
 

@@ -26,7 +26,8 @@ class Leader {
     Liveness liveness;
     std::optional<trace::Reader> reader;
     std::size_t node = 0;
-    std::uint64_t changes = 0;
+    std::optional<Pulse> awaited;  ///< The earliest whose traces have not all been seen.
+    trace::Nanos awaited_since = 0;
     bool silence_told = false;
   };
 

@@ -72,7 +72,7 @@ Membership::Membership(const OutFolder& out, const Seat& seat, const std::filesy
 }
 
 void Membership::start() {
-  reached(trace::now());
+  reached(trace::now(), false);
   beat();
   thread_ = std::jthread([this](const std::stop_token& stop) {
     std::mutex idle;
@@ -86,8 +86,9 @@ void Membership::beat() {
   std::string failure;
   try {
     pulse_.time = time_;
-    // A copy that failed may have changed some traces.
-    pulse_.changes += mirror_.update() || !this->failure().empty() ? 1 : 0;
+    pulse_.ended = ended_;
+    mirror_.update();
+    pulse_.extent = mirror_.extent();
     pulse_.beat += 1;
     board_.post(name_, pulse_);
   } catch (const std::exception& error) {

@@ -26,8 +26,11 @@ class Membership {
 
   /// Begins to beat, once the launch is in the traces.
   void start();
-  /// Says that the local traces are whole up to this time.
-  void reached(trace::Nanos time) { time_ = time; }
+  /// Says that the local traces are whole up to this time, and whether this node's part has ended.
+  void reached(trace::Nanos time, bool ended) {
+    time_ = time;
+    ended_ = ended;
+  }
   /// Why the last copy failed. Empty if it did not.
   std::string failure() const;
 
@@ -41,6 +44,7 @@ class Membership {
   trace::Mirror mirror_;
   Pulse pulse_;
   std::atomic<trace::Nanos> time_ = 0;
+  std::atomic<bool> ended_ = false;
   mutable std::mutex mutex_;
   std::string failure_;
   std::jthread thread_;

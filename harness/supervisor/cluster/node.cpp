@@ -89,7 +89,7 @@ class NodeWatch {
   void serve() {
     const trace::Nanos time = trace::now();
     local_.tick();
-    membership_.reached(time);
+    membership_.reached(time, local_.job().end.has_value());
     if (local_.job().end && ended_at_ == 0) ended_at_ = time;
     if (time - last_read_ < pulse_period(seat_.nodes) / 2) return;
     last_read_ = time;

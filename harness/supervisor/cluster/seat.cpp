@@ -32,6 +32,8 @@ class Settings {
         end = argument.find_first_of(kBetweenWords, begin);
         const std::string word = argument.substr(begin, end - begin);
         if (!flag.empty()) given_[std::exchange(flag, "")].back() = word;
+        const std::string program = word.substr(word.rfind('/') + 1);
+        spreads_ = spreads_ || program == "srun" || program == "mpirun" || program == "mpiexec" || program == "ssh";
         const auto equals = word.find('=');
         std::string name = word.substr(0, equals);
         const bool is_flag = name.starts_with("--");
@@ -42,6 +44,8 @@ class Settings {
     }
   }
 
+  /// Whether the command starts processes on other machines itself.
+  bool spreads() const { return spreads_; }
   std::size_t count(const char* name) const { return given_.contains(name) ? given_.at(name).size() : 0; }
 
   /// Of the first of these that the command, or else the environment, has. Empty if none.
@@ -60,11 +64,12 @@ class Settings {
  private:
   const Environment& environment_;
   std::map<std::string, std::vector<std::string>> given_;
+  bool spreads_ = false;
 };
 
 std::optional<Seat> from_launcher(const Settings& settings) {
   // One command that starts several launchers watches them all.
-  if (settings.count("--standalone") > 0 || settings.count("--nnodes") > 1) return Seat();
+  if (settings.spreads() || settings.count("--standalone") > 0 || settings.count("--nnodes") > 1) return Seat();
   const std::string range = settings.text({"--nnodes", "--num-machines", "PET_NNODES"});
   const auto colon = range.find(':');
   const auto fewest = number_in(range.substr(0, colon));

@@ -46,6 +46,7 @@ TEST(Seat, AJobOnOneMachineIsAlone) {
   EXPECT_EQ(place({"torchrun", "--standalone", "train.py"}, kTask), "alone");
   EXPECT_EQ(place({"sh", "-c", "torchrun --nnodes 2 a.py & torchrun --nnodes 2 a.py"}), "alone");
   EXPECT_EQ(place({"python"}, {{"SLURM_NTASKS", "8"}, {"SLURM_PROCID", "0"}, {"ENVIRONMENT", "BATCH"}}), "alone");
+  EXPECT_EQ(place({"/usr/bin/srun", "torchrun", "--nnodes=2", "train.py"}), "alone");
   EXPECT_EQ(place({"torchrun", "--nnodes"}), "alone");
 }
 

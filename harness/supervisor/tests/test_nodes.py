@@ -117,6 +117,23 @@ def test_another_job_keeps_out_of_a_running_ones_folder(harness, task):
     assert [node.poll() for node in nodes] == [None, None]
 
 
+def test_ranks_on_a_machine_without_a_ranksan_are_a_gap(harness):
+    elsewhere = [
+        "unshare",
+        "--map-root-user",
+        "--uts",
+        "--pid",
+        "--fork",
+        "sh",
+        "-c",
+        'hostname far && exec "$@"',
+        "sh",
+    ]
+    outcome = harness.run([*elsewhere, *shards(harness, "fixed")], "--ranks", "2")
+    assert (outcome.status, outcome.findings) == (3, [])
+    assert "ranks on another machine, far" in outcome.stderr
+
+
 def test_losing_the_shared_folder_does_not_harm_the_job(harness, task):
     command = waiting()
     command[-1] += "; touch finished-$SLURM_PROCID"

@@ -48,10 +48,10 @@ TEST_F(MirrorTest, ACopyReadsAsAnUnbrokenTailWhoeverLags) {
     writer.write(Origin{Origin::kState});
     ++origins;
     if (random() % 3 == 0) continue;
-    EXPECT_TRUE(mirror.update());
-    EXPECT_FALSE(mirror.update());
+    mirror.update();
     if (random() % 3 == 0) continue;
     const Process& process = copy();
+    EXPECT_EQ(reader.extent(), mirror.extent());
     EXPECT_EQ(process.origins.size(), origins);
     ASSERT_FALSE(process.collectives.empty());
     EXPECT_EQ(process.collectives.back().id, issued);
@@ -70,6 +70,27 @@ TEST_F(MirrorTest, RecordsThatAreReplacedBeforeTheyAreCountedAreNotMistakenForOl
   std::fstream(shared / "1-1.trace") << counts;
   EXPECT_EQ(copy().collectives.front().id, 5);
   EXPECT_EQ(copy().collectives.back().id, 10);
+}
+
+TEST_F(MirrorTest, DataThatShowsLaterThanItsHeaderIsWaitedFor) {
+  reader.follow_mirror();
+  issue(3);
+  writer.write(Origin{Origin::kState});
+  mirror.update();
+  const fs::path path = shared / "1-1.trace";
+  const auto size = fs::file_size(path);
+  fs::copy_file(path, local / "whole");
+  // A stale size, and then stale pages.
+  for (const auto visible : {kRingOffset, size}) {
+    fs::resize_file(path, visible);
+    EXPECT_TRUE(copy().collectives.empty());
+    EXPECT_LT(reader.extent(), mirror.extent());
+  }
+  fs::rename(local / "whole", path);
+  EXPECT_EQ(copy().collectives.size(), 3);
+  EXPECT_EQ(copy().origins.size(), 1);
+  EXPECT_EQ(reader.extent(), mirror.extent());
+  EXPECT_TRUE(reader.job()->gaps.empty());
 }
 
 TEST_F(MirrorTest, ACopyThatFailedIsMadeUpForWithTheCrashAndTheFailure) {
