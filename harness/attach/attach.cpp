@@ -13,7 +13,7 @@ namespace {
 
 void require_stacks(const std::vector<Observation>& all) {
   for (const Observation& seen : all) {
-    if (!seen.stack.empty() || seen.stopped || (!seen.process.joined && !seen.process.has_rank())) continue;
+    if (!seen.stack.empty() || seen.stopped || (seen.missing.empty() && !seen.process.joined)) continue;
     throw std::runtime_error(
         seen.missing.empty() || !supervisor::status_of(seen.process.pid)
             ? fmt::format("process {} ended while RankSan looked at it", seen.process.pid)

@@ -195,8 +195,10 @@ Diagnosis find_odd_one_out(const Roster& roster, double seconds) {
   } else if (stopped.size() == all.size()) {
     diagnosis.gap = "every rank is stopped, by a signal or a debugger";
   } else if (!moving.empty()) {
-    diagnosis.gap = fmt::format("the job is moving, not hung: {} made progress in the {:g} s that it was watched",
+    diagnosis.gap = fmt::format("the job is moving, not hung: {} did something in the {:g} s that it was watched",
                                 describe_ranks(numbers(moving)), seconds);
+  } else if (!stopped.empty()) {
+    diagnosis.finding = stalled(stopped, those(roster, [](const Observation& it) { return !it.stopped; }));
   } else if (const Ranks odd = minority(classes, all.size()); !odd.empty()) {
     // They may wait for it in a library that is not known here.
     diagnosis.finding = stalled(odd, classes.front());

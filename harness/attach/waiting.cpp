@@ -27,10 +27,11 @@ Frames inside_library(const trace::Stack& stack) {
 
 bool in_c10d(const Thread& thread) { return calls(inside_library(thread.native), {"c10d::", "gloo::"}); }
 
+// A launch blocks too, once the GPU's queue is full.
 bool in_gpu_sync(const Thread& thread) {
   return calls(inside_library(thread.native),
                {"StreamSynchronize", "DeviceSynchronize", "CtxSynchronize", "EventSynchronize", "cudaMemcpy",
-                "memcpy_and_sync", "device_synchronize"});
+                "cudaFree", "LaunchKernel", "memcpy_and_sync", "device_synchronize"});
 }
 
 bool is_c10d(const Frame& frame) {

@@ -13,6 +13,7 @@ from pathlib import Path
 import pytest
 
 PTRACE_SEIZE = 0x4206
+PR_CAPBSET_DROP = 24
 
 # Each job goes through the phases that the test names in the file "phase", so that one start serves several looks.
 PHASES = """\
@@ -260,8 +261,10 @@ def test_without_ptrace_rights_it_says_so(harness, launch):
     )
     pid = launch(sys.executable, "-c", program + "; time.sleep(1000)")
     arrivals(harness, "p", [0])
-    drop_from_bounding_set, sys_ptrace = 24, 19
-    outcome = harness.command(
-        "attach", str(pid), preexec_fn=lambda: ctypes.CDLL(None).prctl(drop_from_bounding_set, sys_ptrace)
-    )
+
+    def give_up_capabilities():
+        for capability in range(64):
+            ctypes.CDLL(None).prctl(PR_CAPBSET_DROP, capability)
+
+    outcome = harness.command("attach", str(pid), preexec_fn=give_up_capabilities)
     assert outcome.status == 2 and f"no ptrace rights for process {pid}" in outcome.stderr

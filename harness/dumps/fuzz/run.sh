@@ -9,7 +9,8 @@ source ci/packages.sh
 reader=${1:-}
 [[ $reader == dumps || $reader == traces ]] || { echo "usage: $0 dumps|traces [SECONDS]" >&2; exit 2; }
 install_system_packages clang-19 libclang-rt-19-dev
-flags="-O1 -gline-tables-only -fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS"
+flags="${CXXFLAGS:--O1} -gline-tables-only -D_GLIBCXX_ASSERTIONS"
+flags+=" -fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all"
 cmake -S . -B build/fuzz -G Ninja -DCMAKE_CXX_COMPILER=clang++-19 -DCMAKE_BUILD_TYPE=Fuzz "-DCMAKE_CXX_FLAGS_FUZZ=$flags" \
   -DRANKSAN_PARTS= -DRANKSAN_TESTS=OFF
 cmake --build build/fuzz --target fuzzer --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}"

@@ -9,6 +9,7 @@ import time
 from pathlib import Path
 
 import torch
+import torch._inductor.codecache  # A dump with stacks imports it, and so every rank would.
 import torch.distributed as dist
 from torch._C import _distributed_c10d as c10d
 
@@ -111,7 +112,7 @@ def two_roots(rank, hang):
 
 
 def main(rank, case):
-    os.environ["TORCH_FR_BUFFER_SIZE"] = os.environ["TORCH_NCCL_TRACE_BUFFER_SIZE"] = str(BUFFER.get(case, 2000))
+    os.environ["TORCH_FR_BUFFER_SIZE"] = str(BUFFER.get(case, 2000))
     folder = FOLDER / case
     recorder = "nccl" if NCCL else "fr"
 
