@@ -65,6 +65,7 @@ void add_missing_dumps(const Scene& scene, std::vector<std::string>& gaps) {
 void weigh_unwatched(const trace::Job& job, RunResult& result) {
   const bool from_dumps = job.origin == trace::Job::Origin::kDumps;
   result.gaps = job.gaps;
+  result.hardware = {Hardware::Gpus::kUnknown};
   bool compared = job.processes.size() > 1;
   for (const trace::World& world : from_dumps ? job.worlds() : std::vector<trace::World>()) {
     const Scene scene(job, world);
