@@ -46,3 +46,15 @@ def test_without_pytorch_it_fails_and_still_reports_the_rest(harness):
     assert "broken   pytorch       RANKSAN_PYTHON is /no/such\\x1b[2J/python" in outcome.stdout
     assert "limited  ptrace        refused (Operation not permitted)" in outcome.stdout
     assert outcome.stdout.endswith("RankSan cannot watch a job here.\n")
+
+
+def test_it_lists_a_mock_drivers_gpus_and_sees_that_cupti_cannot_use_them(harness):
+    mock = harness.program.parents[1] / "harness/suite/mock-driver"
+    harness.environment |= {"LD_LIBRARY_PATH": str(mock), "MOCK_GPUS": "2", "MOCK_CUDA": "11080"}
+    outcome = harness.command("doctor", "--json")
+    items = items_of(outcome)
+    assert [gpu["name"] for gpu in json.loads(outcome.stdout)["gpus"]] == ["Mock GPU"] * 2
+    assert items["gpus"]["detail"] == "2 x Mock GPU (80 GiB, compute capability 9.0)"
+    assert "too old for this PyTorch" in items["driver"]["detail"]
+    assert (items["nccl"]["status"], items["cupti"]["status"]) == ("ok", "limited")
+    assert "it answers CUPTI_ERROR_" in items["cupti"]["detail"]
