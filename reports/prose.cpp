@@ -166,12 +166,15 @@ std::string summary_text(const RunResult& run, const Style& style) {
   const trace::Job& job = *run.job;
   const std::optional<double> duration = seconds(job);
   const int ranks = rank_count(job);
+  std::vector<std::string> notes = job.notices;
+  if (run.hardware.shared)
+    notes.emplace_back("on a shared GPU, the checks for duplicate-device and stray-context are not run");
   return fmt::format("{} {}: {}\n", paint(style, Ink::kBold, "ranksan:"),
                      paint(style, ink_of(run.verdict), name(run.verdict)), tally(run)) +
          remark(style, Ink::kBold, "job",
                 fmt::format("{}{}; it {}{}", ranks > 0 ? count_of(ranks, "rank") + ", " : "", describe(run.hardware),
                             describe_end(job), job.end && duration ? fmt::format(" after {:.1f} s", *duration) : "")) +
-         remarks(style, Ink::kYellow, "gap", run.gaps) + remarks(style, Ink::kBold, "note", job.notices);
+         remarks(style, Ink::kYellow, "gap", run.gaps) + remarks(style, Ink::kBold, "note", notes);
 }
 
 std::string scenario_text(const ScenarioResult& scenario, const Style& style) {

@@ -66,7 +66,13 @@ def test_result_of_a_run(example, out):
     (finding,) = result["findings"]
     assert (finding["kind"], finding["severity"], finding["ranks"]) == ("uneven-batches", "error", [3])
     assert [(each["rank"], each["line"]) for each in finding["locations"]] == [(0, 7), (3, 9), (0, 4)]
-    assert result["hardware"] == {"gpus": "virtual", "count": 4, "model": None, "description": "4 virtual GPUs"}
+    assert result["hardware"] == {
+        "gpus": "virtual",
+        "count": 4,
+        "model": None,
+        "shared": False,
+        "description": "4 virtual GPUs",
+    }
     assert result["job"] == {
         "command": ["torchrun", "train.py"],
         "directory": "/project",

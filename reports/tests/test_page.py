@@ -109,7 +109,11 @@ def test_a_suite_says_what_each_variant_ran_on(example, out, open_report):
     ]
     printed = example("one-gpu-suite").stdout.decode()
     assert hardware[0] in printed and hardware[1] in printed and "bug variant: 1 real GPU" in printed
-    assert [it["gpus"] for it in json.loads((out / "result.json").read_text())["scenarios"]] == ["real", "mixed", "real"]
+    assert [it["gpus"] for it in json.loads((out / "result.json").read_text())["scenarios"]] == [
+        "real",
+        "mixed",
+        "real",
+    ]
     page = open_report(out)
     expect(page.locator("tbody td:nth-child(4)")).to_have_text([hardware[2], *hardware[:2]])
     expect(page.locator("main")).to_contain_text("Virtual GPUs stood in for 1 scenario: too few.")

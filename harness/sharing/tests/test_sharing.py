@@ -28,7 +28,9 @@ def test_forked_ranks_keep_their_ordinals_on_one_gpu(harness):
             print(error)
     """
     # Counting must leave the parent free to fork.
-    command = harness.job(job, ranks=3, backend="nccl", imports="import torch._dynamo\nassert torch.cuda.device_count() == 8")
+    command = harness.job(
+        job, ranks=3, backend="nccl", imports="import torch._dynamo\nassert torch.cuda.device_count() == 8"
+    )
     outcome = harness.run(["env", "PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True", *command], *SHARED)
     outcome.assert_clean()
     assert outcome.stdout.count("invalid device ordinal") == 3
@@ -55,6 +57,7 @@ def test_a_device_bug_is_not_looked_for(harness):
         outcome = harness.run([harness.scenarios / name / "train", "--variant", "bug"], "--ranks", "2", *SHARED)
         outcome.assert_clean()
         assert unchecked(outcome) == {"duplicate-device", "stray-context"}
+        assert "duplicate-device and stray-context are not run" in outcome.stderr
 
 
 def test_without_a_gpu_it_is_refused(harness):

@@ -19,7 +19,9 @@ def copy_scenario(harness, name, *changes):
 
 
 def run_suite(harness, *folders):
-    return harness.command("test", "--out", harness.out, *folders)
+    # So that a machine with GPUs gives the same results.
+    environment = harness.environment | {"CUDA_VISIBLE_DEVICES": ""}
+    return harness.command("test", "--out", harness.out, *folders, env=environment)
 
 
 def passed(outcome):
@@ -70,6 +72,9 @@ def test_each_expectation_can_fail_alone(harness, change, words):
         (("ranks = 2", "rank = 2"), '"rank" is not a key'),
         (("ranks = 2", 'ranks = "2"'), "whole number"),
         (("ranks = 2", "ranks = "), "scenario.toml:4:"),
+        (("ranks = 2", "ranks = 2\ngpus = 2"), "not both"),
+        (("ranks = 2", "ranks = 2\nshare_gpu = 1"), "true or false"),
+        (("blames = []", "blames = []\ngpus = 3"), "more gpus than"),
         (("format = 1", "format = 2"), "upgrade"),
         (("blames = []", "blames = [2]"), "from 0 to 1"),
         (("blames = []", ""), 'needs the key "blames"'),
