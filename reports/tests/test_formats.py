@@ -77,6 +77,7 @@ def test_result_of_a_run(example, out):
         "command": ["torchrun", "train.py"],
         "directory": "/project",
         "world_size": 4,
+        "kernels": 0,
         "ended": "stopped",
         "exit_status": None,
         "seconds": 2.204,
