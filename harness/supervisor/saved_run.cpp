@@ -59,21 +59,26 @@ std::shared_ptr<trace::Job> read_nodes(const std::set<fs::path>& folders, const 
 
 // Nodes that share no folder end one by one, and ending the first breaks the connections of the rest.
 std::shared_ptr<trace::Job> up_to_first_stop(const std::set<fs::path>& folders, std::shared_ptr<trace::Job> job) {
-  const auto was_stopped = [](const trace::Node& node) { return node.end && node.end->how != trace::End::kExited; };
-  std::optional<trace::End> first;
+  std::optional<trace::Node> first;
   for (const trace::Node& node : job->nodes) {
-    if (was_stopped(node) && (!first || node.end->time < first->time)) first = node.end;
+    const bool stopped = node.end && node.end->how != trace::End::kExited;
+    if (stopped && (!first || node.time < first->time)) first = node;
   }
+  if (!first) return job;
   const auto felt_it = [&](const trace::Process& process) {
     return std::ranges::any_of(process.collectives,
                                [&](const trace::Collective& it) { return it.failed && it.ended > first->time; });
   };
-  if (!first || std::ranges::none_of(job->processes, felt_it)) return job;
-  std::deque<trace::Node> nodes;
-  for (const trace::Node& node : job->nodes)
-    nodes.push_back({.end = node.time > first->time ? first : std::nullopt, .clock = node.clock});
-  job.reset();
-  return read_nodes(folders, nodes);
+  if (std::ranges::any_of(job->processes, felt_it)) {
+    std::deque<trace::Node> nodes;
+    for (const trace::Node& node : job->nodes)
+      nodes.push_back({.end = node.time > first->time ? first->end : std::nullopt, .clock = node.clock});
+    job.reset();
+    job = read_nodes(folders, nodes);
+  }
+  // The stall that ended it looks a little shorter once the last moves of the other nodes' ranks are known.
+  job->launch.stall_timeout = first->launch.stall_timeout / 10 * 9;
+  return job;
 }
 
 bool is_one_job(const trace::Job& job) {
@@ -118,7 +123,7 @@ checks::RunResult judge_saved(const std::vector<fs::path>& paths, const checks::
     });
     if (!one_board && !is_one_job(*job))
       throw std::runtime_error("these paths belong to different runs: judge one run at a time");
-    job = up_to_first_stop(folders, std::move(job));
+    if (!one_board) job = up_to_first_stop(folders, std::move(job));
   }
   // A supervisor that was killed has left some unresolved.
   for (trace::ResolvedSite& site : Resolver().resolve_new_sites(*job)) job->add(nullptr, std::move(site));

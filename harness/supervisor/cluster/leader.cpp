@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "harness/checks/nodes.hpp"
+#include "harness/supervisor/processes.hpp"
 #include "harness/trace/clocks.hpp"
 #include "harness/trace/nodes.hpp"
 
@@ -21,6 +22,13 @@ constexpr Nanos kLongestInspection = 30 * kSecond;
 constexpr Nanos kLongestStaleness = 75 * kSecond;
 
 bool is_interrupted(const trace::Node& node) { return node.end && node.end->how == trace::End::kInterrupted; }
+
+bool is_job_at_work() {
+  return std::ranges::any_of(descendants_of(getpid()), [](pid_t pid) {
+    const char state = status_of(pid).value_or(ProcessStatus()).state;
+    return state == 'R' || state == 'D';
+  });
+}
 
 }  // namespace
 
@@ -124,9 +132,12 @@ void Leader::notice_silence() {
 // While launchers wait for each other there are no ranks, and so no traces to show it.
 bool Leader::waited_in_vain() {
   if (!seat_.launcher_waits || !job_->processes.empty()) return false;
-  const Nanos waited = trace::now() - began_;
-  if (waited >= job_->launch.stall_timeout) return true;
-  if (waited >= Referee::kStallNotice && !std::exchange(absence_told_, true)) {
+  // One that is still loading, or starting its ranks, does not wait.
+  const Nanos elapsed = trace::now() - last_asked_;
+  last_asked_ += elapsed;
+  if (!is_job_at_work()) waited_ += elapsed;
+  if (waited_ >= job_->launch.stall_timeout) return true;
+  if (waited_ >= Referee::kStallNotice && !std::exchange(absence_told_, true)) {
     referee_.announcer().notice(fmt::format("still waiting for {}; this becomes a finding after {} s",
                                             checks::describe_absent_nodes(*job_, {}),
                                             job_->launch.stall_timeout / kSecond));

@@ -47,8 +47,9 @@ class Leader {
   std::map<std::string, Member> members_;
   std::vector<std::string> names_;  ///< By index into Job::nodes.
   Orders orders_;
-  trace::Nanos began_ = trace::now();
-  trace::Nanos last_running_ = began_;
+  trace::Nanos last_running_ = trace::now();
+  trace::Nanos last_asked_ = last_running_;
+  trace::Nanos waited_ = 0;  ///< By the launcher, for nodes that have not started.
   bool absence_told_ = false;
 };
 

@@ -126,6 +126,19 @@ def test_a_cut_link_is_not_blamed_on_the_code(harness, hosts):
     assert outcomes[0].findings == [("collective-stalled", [])]
 
 
+def test_a_machine_that_loses_power_closes_no_connection_and_is_named_at_the_timeout(harness, hosts):
+    hosts.write(TRAIN_FOR_EVER)
+    survivor = hosts.start(0, "--stall-timeout", "20")
+    harness.wait_until(lambda: list(harness.out.glob("nodes/*/control/lead-1")))
+    doomed = hosts.start(1, "--stall-timeout", "20")
+    hosts.wait_for_training()
+    hosts.ip(1, "link set eth0 down")
+    doomed.kill()
+    outcome = harness.finish(survivor)
+    assert (outcome.findings, outcome.message) == ([("rank-died", [1])], "node 1 (host-1) vanished, with rank 1")
+    assert outcome.result["job"]["ended"] == "stopped"
+
+
 def test_a_node_that_never_starts_is_named(harness, hosts):
     hosts.write("")
     outcome = harness.finish(hosts.start(0, "--stall-timeout", "3"))
@@ -146,3 +159,20 @@ def test_without_a_shared_folder_nobody_is_blamed_until_the_nodes_are_merged(har
     merged = judged_again(harness, "out-0", "out-1")
     assert (merged.findings, merged.result["gaps"]) == ([("rank-died", [1])], [])
     assert 'raise ValueError("a bad sample")' in merged.source
+
+
+def test_nodes_that_were_ended_apart_are_judged_up_to_the_first_end(harness, hosts):
+    hosts.write("""
+        pathlib.Path(f"training-{rank}").touch()
+        while rank == 1 and not os.path.exists("go"):
+            time.sleep(0.05)
+        dist.barrier()
+    """)
+    nodes = [
+        hosts.start(host, "--stall-timeout", timeout, out=f"out-{host}") for host, timeout in enumerate(("20", "99"))
+    ]
+    first = harness.finish(nodes[0], harness.folder / "out-0")
+    assert first.findings == [("rank-stalled", [])]
+    (harness.folder / "go").touch()
+    harness.finish(nodes[1])
+    assert judged_again(harness, "out-0", "out-1").findings == [("rank-stalled", [1])]
