@@ -21,6 +21,10 @@ NAMES = {"probe": "the probe", "vgpu": "the virtual GPUs", "scenarios": "the C++
 PR_SET_PDEATHSIG = 1
 
 
+def _say(text: str) -> None:
+    os.write(2, os.fsencode(f"ranksan: {text}\n"))
+
+
 def _read(path: Path) -> str:
     try:
         return path.read_text()
@@ -29,18 +33,24 @@ def _read(path: Path) -> str:
 
 
 def _build_unless_done(pytorch: PyTorch, part: str, entry: Path) -> None:
+    what = f"{NAMES[part]} for PyTorch {pytorch.version}"
     failure = entry / f"{part}.failure"
     earlier_failure = _read(failure)
     with open(entry / f"{part}.lock", "a") as lock:
         # The kernel drops it if its holder dies.
         with contextlib.suppress(OSError):
-            fcntl.flock(lock, fcntl.LOCK_EX)
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                _say(f"waiting for another process to build {what}")
+                fcntl.flock(lock, fcntl.LOCK_EX)
         os.listdir(entry)  # Makes an NFS client forget that the part was missing a moment ago.
         if cache.find(pytorch, part):
             return
         # Those who waited share the failure, and do not repeat it in turn. A later run tries again.
         if (latest := _read(failure)) not in ("", earlier_failure):
             raise Unfit(latest.partition("\n")[2])
+        _say(f"building {what}, once, which can take minutes (log: {entry / part}.log)")
         with tempfile.TemporaryDirectory(prefix=f"{part}.unfinished-", dir=entry) as staging:
             try:
                 build.build(pytorch, part, Path(staging, part), entry / f"{part}.log")
@@ -61,8 +71,6 @@ def obtain(pytorch: PyTorch, part: str) -> Path:
     entry = cache.entry(pytorch)
     try:
         entry.mkdir(parents=True, exist_ok=True)
-        notice = f"building {NAMES[part]} for PyTorch {pytorch.version}, once, which takes a few minutes"
-        print(f"ranksan: {notice} (log: {entry / part}.log)", file=sys.stderr, flush=True)
         _build_unless_done(pytorch, part, entry)
     except OSError as error:
         raise Unfit(f"{error}: set RANKSAN_CACHE and TMPDIR to folders that you can write") from None
