@@ -1,11 +1,16 @@
 add_library(ranksan_core SHARED
   src/amp.cpp src/backends.cpp src/ddp.cpp src/group.cpp src/launch.cpp src/loader.cpp src/sampler.cpp
   src/worker_process.cpp src/world.cpp)
+if(TORCH_CUDA_MAJOR)
+  target_sources(ranksan_core PRIVATE src/gpu_cuda.cpp)
+else()
+  target_sources(ranksan_core PRIVATE src/gpu_absent.cpp)
+endif()
 add_library(ranksan::core ALIAS ranksan_core)
 target_include_directories(ranksan_core PUBLIC "$<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>")
 target_link_libraries(ranksan_core PUBLIC ranksan::torch Threads::Threads)
 target_compile_features(ranksan_core PUBLIC cxx_std_20)
-target_compile_options(ranksan_core PRIVATE -g1)
+target_compile_options(ranksan_core PRIVATE -g1 "-fdebug-prefix-map=${PROJECT_BINARY_DIR}=.")
 target_precompile_headers(ranksan_core PRIVATE src/precompiled.hpp)
 set_source_files_properties(src/launch.cpp src/worker_process.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
 set_target_properties(ranksan_core PROPERTIES DEFINE_SYMBOL "" LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/lib")

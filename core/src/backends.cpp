@@ -4,20 +4,9 @@
 
 #include <torch/csrc/distributed/c10d/PrefixStore.hpp>
 #include <torch/csrc/distributed/c10d/ProcessGroupGloo.hpp>
-#include <torch/csrc/distributed/c10d/ProcessGroupNCCL.hpp>
 
 namespace ranksan::detail {
 namespace {
-
-template <class Implementation>
-c10::intrusive_ptr<c10d::Backend> make_backend(const GroupState& group, const c10::intrusive_ptr<c10d::Store>& store,
-                                               c10::intrusive_ptr<typename Implementation::Options> options) {
-  options->timeout = group.timeout;
-  options->group_name = group.name;
-  options->global_ranks_in_group.assign(group.ranks.begin(), group.ranks.end());
-  return c10::make_intrusive<Implementation>(store, group.rank, static_cast<int>(group.ranks.size()),
-                                             std::move(options));
-}
 
 // Threads that start in this scope inherit SCHED_BATCH: they get their usual share of the CPU, but do not
 // preempt another thread when they wake. A policy that the user chose is left alone.
@@ -44,7 +33,6 @@ c10::intrusive_ptr<c10d::ProcessGroup> make_process_group(const GroupState& grou
                                                           const c10::intrusive_ptr<c10d::Store>& store) {
   using c10d::ProcessGroup;
   using Gloo = c10d::ProcessGroupGloo;
-  using Nccl = c10d::ProcessGroupNCCL;
 
   const c10::intrusive_ptr<c10d::Store> own_store = c10::make_intrusive<c10d::PrefixStore>(group.name, store);
   auto result = c10::make_intrusive<ProcessGroup>(own_store, group.rank, static_cast<int>(group.ranks.size()));
@@ -52,7 +40,7 @@ c10::intrusive_ptr<c10d::ProcessGroup> make_process_group(const GroupState& grou
 
   if (group.backend == Backend::nccl) {
     result->setDefaultBackend(ProcessGroup::NCCL);
-    result->setBackend(at::kCUDA, ProcessGroup::NCCL, make_backend<Nccl>(group, own_store, Nccl::Options::create()));
+    result->setBackend(at::kCUDA, ProcessGroup::NCCL, make_nccl_backend(group, own_store));
   } else {
     // Gloo's socket thread spins while another thread holds a connection's lock. Where cores are few, a waking
     // thread often preempts the holder, and a whole time slice is spun away.

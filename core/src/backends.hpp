@@ -1,4 +1,4 @@
-// Makes libtorch's process groups. NCCL's and Gloo's headers are slow, so only backends.cpp sees them.
+// Makes libtorch's process groups. NCCL's and Gloo's headers are slow, so only one file sees each.
 #pragma once
 
 #include <chrono>
@@ -20,6 +20,20 @@ struct GroupState {
   /// Null once the World has ended.
   c10::intrusive_ptr<c10d::ProcessGroup> process_group;
 };
+
+template <class Implementation>
+c10::intrusive_ptr<c10d::Backend> make_backend(const GroupState& group, const c10::intrusive_ptr<c10d::Store>& store,
+                                               c10::intrusive_ptr<typename Implementation::Options> options) {
+  options->timeout = group.timeout;
+  options->group_name = group.name;
+  options->global_ranks_in_group.assign(group.ranks.begin(), group.ranks.end());
+  return c10::make_intrusive<Implementation>(store, group.rank, static_cast<int>(group.ranks.size()),
+                                             std::move(options));
+}
+
+/// In gpu_cuda.cpp or gpu_absent.cpp.
+c10::intrusive_ptr<c10d::Backend> make_nccl_backend(const GroupState& group,
+                                                    const c10::intrusive_ptr<c10d::Store>& store);
 
 /// Gloo connects here. NCCL does so in the group's first collective.
 c10::intrusive_ptr<c10d::ProcessGroup> make_process_group(const GroupState& group,

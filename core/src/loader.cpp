@@ -3,7 +3,6 @@
 #include <ATen/ATen.h>
 #include <ATen/CPUGeneratorImpl.h>
 #include <ATen/Parallel.h>
-#include <c10/cuda/CUDAFunctions.h>
 #include <torch/csrc/jit/serialization/pickle.h>
 
 #include <algorithm>
@@ -11,6 +10,7 @@
 #include <deque>
 #include <random>
 
+#include "gpu.hpp"
 #include "marker.hpp"
 #include "prefetcher.hpp"
 #include "ranksan/world.hpp"
@@ -39,7 +39,7 @@ std::optional<at::Device> device_now(const LoaderOptions& options) {
   if (!options.device) return world != nullptr ? std::optional(world->device()) : std::nullopt;
   if (!options.device->is_cuda() || options.device->has_index()) return options.device;
   if (world != nullptr && world->device().is_cuda()) return world->device();
-  return at::Device(at::kCUDA, c10::cuda::current_device());
+  return at::Device(at::kCUDA, detail::current_gpu());
 }
 
 }  // namespace
@@ -123,7 +123,7 @@ struct Epoch::State {
     const at::Device home = feeds_gpu() ? *device : world != nullptr ? world->device() : at::kCPU;
     const auto make = [this, home](int worker, int64_t number) {
       at::internal::lazy_init_num_threads();
-      if (home.is_cuda()) c10::cuda::set_device(home.index());
+      if (home.is_cuda()) detail::select_gpu(home.index());
       if (processes.empty()) return pinned(fetch(number));
       return pinned(torch::jit::pickle_load(processes[worker].ask(number)).toTensorVector());
     };

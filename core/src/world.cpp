@@ -1,7 +1,5 @@
 #include "ranksan/world.hpp"
 
-#include <c10/cuda/CUDAFunctions.h>
-
 #include <algorithm>
 #include <atomic>
 #include <deque>
@@ -9,6 +7,7 @@
 #include <numeric>
 
 #include "backends.hpp"
+#include "gpu.hpp"
 #include "marker.hpp"
 #include "ranksan/sampler.hpp"
 #include "rendezvous.hpp"
@@ -42,7 +41,7 @@ void check(Backend backend, at::Device device, std::chrono::milliseconds timeout
 at::Device choose_device(const Launch& launch, std::optional<at::Device> wanted) {
   if (wanted && wanted->is_cpu()) return at::kCPU;
   if (wanted) require(wanted->is_cuda(), "the device is ", *wanted, ", but must be the CPU or a CUDA GPU");
-  const int gpus = c10::cuda::device_count();
+  const int gpus = detail::gpu_count();
   if (!wanted && gpus == 0) return at::kCPU;
   if (wanted) {
     require(gpus > std::max<int>(wanted->index(), 0), "the device is ", *wanted, ", but this process sees ", gpus,
@@ -55,14 +54,6 @@ at::Device choose_device(const Launch& launch, std::optional<at::Device> wanted)
   require(local_ranks <= gpus, "more ranks than GPUs: this machine runs ", launch.local_size ? "" : "at least ",
           local_ranks, " ranks, but has ", gpus, " visible GPUs");
   return {at::kCUDA, static_cast<at::DeviceIndex>(launch.local_rank)};
-}
-
-std::string identity_of(at::Device gpu) {
-  cudaDeviceProp properties{};
-  C10_CUDA_CHECK(cudaGetDeviceProperties(&properties, gpu.index()));
-  std::string identity;
-  for (const char byte : properties.uuid.bytes) identity += std::to_string(byte) + ",";
-  return identity;
 }
 
 }  // namespace
@@ -108,12 +99,12 @@ World::World(const WorldOptions& options) {
   const Launch launch = options.launch ? *options.launch : Launch::from_environment();
   check(launch);
   const at::Device device = choose_device(launch, options.device);
-  if (device.is_cuda()) c10::cuda::set_device(device.index());
+  if (device.is_cuda()) detail::select_gpu(device.index());
 
   const Backend backend = options.backend.value_or(device.is_cuda() ? Backend::nccl : Backend::gloo);
   const bool named_gpu = options.device && options.device->has_index();
   state_ = std::make_unique<State>(State{launch, device, backend, options.timeout});
-  if (device.is_cuda() && !named_gpu && c10::cuda::device_count() == 1) state_->gpu_to_claim = identity_of(device);
+  if (device.is_cuda() && !named_gpu && detail::gpu_count() == 1) state_->gpu_to_claim = detail::gpu_identity(device.index());
   std::vector<int> everyone(launch.size);
   std::iota(everyone.begin(), everyone.end(), 0);
   state_->add_group(everyone, backend, options.timeout);
