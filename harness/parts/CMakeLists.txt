@@ -2,6 +2,10 @@ file(GLOB_RECURSE python_files CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURC
 ranksan_copy_files(ranksan_parts_python "${RANKSAN_LIB_DIR}" ${python_files})
 add_dependencies(ranksan ranksan_parts_python)
 
+foreach(topic cache installed job_pytorch)
+  ranksan_add_pytest(parts.${topic} tests/test_${topic}.py)
+endforeach()
+
 # The sources of the parts go with the program.
 set(patterns cmake/* core/* harness/probe/* harness/vgpu/* harness/trace/*.hpp scenarios/*)
 list(TRANSFORM patterns PREPEND "${PROJECT_SOURCE_DIR}/")

@@ -1,7 +1,6 @@
 """The job cannot tell that it is watched, and a probe that cannot work leaves it alone."""
 
 import resource
-import shutil
 import subprocess
 import sys
 
@@ -57,14 +56,11 @@ def test_a_trace_that_cannot_grow_makes_the_verdict_inconclusive(harness):
     assert "could not grow" in outcome.result["gaps"][0]
 
 
-def test_another_pytorch_is_left_alone(harness):
-    library = shutil.copy(
-        harness.program.parents[1] / "lib/ranksan/libranksan_preload.so", harness.folder / "libtorch_cpu.so"
-    )
-    harness.write(f"import ctypes; ctypes.CDLL({str(library)!r})", "torch.py")
+def test_another_module_named_torch_is_left_alone(harness):
+    harness.write("", "torch.py")
     outcome = harness.run([sys.executable, "-c", "import torch; print('ran')"])
     assert (outcome.status, outcome.stdout) == (3, "ran\n")
-    assert "was built for PyTorch" in outcome.result["gaps"][0]
+    assert "not a whole PyTorch" in outcome.result["gaps"][0]
 
 
 def test_the_profiler_gets_cupti(harness):
