@@ -48,6 +48,8 @@ Journal::Journal(std::filesystem::path out, const Request& request, const Space&
                 {"--strict", hash_of({request.watch.policy.strict ? "yes" : "no"})},
                 {"--suppressions", hash_of({request.suppressions})}},
       bad_end_(space.bad_end()) {
+  identity_["--share-gpu"] = request.watch.share_gpu ? "yes" : "";
+  identity_["--trace-kernels"] = request.watch.trace_kernels ? "yes" : "";
   if (!request.restart && std::filesystem::exists(out_ / kJournalFile.name)) load();
   save(false);
 }
@@ -66,7 +68,7 @@ void Journal::load() {
     }
     if (json.at("finished") || json.at("trials").empty()) return;
     for (const auto& [part, hash] : identity_) {
-      if (json.at("search").at(part) != hash) refuse("holds an unfinished search that differs in its " + part);
+      if (json.at("search").value(part, "") != hash) refuse("holds an unfinished search that differs in its " + part);
     }
     for (const Json& trial : json.at("trials")) {
       trials_.push_back(trial_from(trial));

@@ -42,6 +42,8 @@ std::vector<std::string> Request::run_flags(const Values& values) const {
   add("--ranks", filled.ranks, defaults.ranks);
   add("--virtual-gpus", filled.virtual_gpus, defaults.virtual_gpus);
   if (filled.virtual_gpus > 0) add("--gpu-memory", filled.gpu_memory, defaults.gpu_memory);
+  if (filled.share_gpu) flags.emplace_back("--share-gpu");
+  if (filled.trace_kernels) flags.emplace_back("--trace-kernels");
   add("--stall-timeout", filled.stall_timeout, defaults.stall_timeout);
   if (!suppressions.empty()) flags.insert(flags.end(), {"--suppressions", std::filesystem::absolute(suppressions)});
   if (filled.policy.strict) flags.emplace_back("--strict");

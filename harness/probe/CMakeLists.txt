@@ -42,7 +42,7 @@ target_link_libraries(ranksan_probe PRIVATE ranksan_probe_base ranksan::torch)
 
 if(TORCH_CUDA_MAJOR)
   target_sources(ranksan_probe_base PRIVATE cupti_tracer.cpp gpus.cpp kernel_tracer.cpp)
-  target_sources(ranksan_probe PRIVATE completion_nccl.cpp fingerprints_cuda.cpp)
+  target_sources(ranksan_probe PRIVATE completion_nccl.cpp fingerprints_cuda.cpp streams_cuda.cpp)
   target_link_libraries(ranksan_probe_base PUBLIC ranksan::cupti)
   target_precompile_headers(ranksan_probe PRIVATE pch.hpp)
 endif()

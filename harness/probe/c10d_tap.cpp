@@ -94,7 +94,7 @@ class Tap final : public c10::OperatorKernel {
 
     collective.signature = operator_.signature(arguments, *group, process_group.getRank());
     if (device->is_cuda()) {
-      collective.signature.nccl = backend->getBackendName() == "nccl";
+      collective.signature.nccl = backend->getBackendName().starts_with("nccl");  // "nccl2" in new versions.
       // A barrier's tensor is a dummy, and says nothing about where the rank works.
       const bool barrier = collective.signature.op == trace::Op::kBarrier;
       collective.device = static_cast<std::int8_t>(barrier ? operator_.named_device(arguments) : device->index());

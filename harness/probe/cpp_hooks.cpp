@@ -142,14 +142,22 @@ void on_scope_end(const at::RecordFunction&, at::ObserverContext* context) {
   guarded([&] { scope->ending(std::uncaught_exceptions() > scope->exceptions); });
 }
 
-struct WatchedEngine final : torch::autograd::Engine {
-  torch::autograd::variable_list execute(const torch::autograd::edge_list& roots,
-                                         const torch::autograd::variable_list& inputs, bool keep_graph,
-                                         bool create_graph, bool accumulate_grad,
-                                         const torch::autograd::edge_list& outputs) override {
+using torch::autograd::edge_list;
+using torch::autograd::Engine;
+using torch::autograd::variable_list;
+
+template <typename Execute>
+struct WatchedEngine;
+
+// The parameters after `accumulate_grad` differ between versions of PyTorch.
+template <typename... Rest>
+struct WatchedEngine<variable_list (Engine::*)(const edge_list&, const variable_list&, bool, bool, bool, Rest...)> final
+    : Engine {
+  variable_list execute(const edge_list& roots, const variable_list& inputs, bool keep_graph, bool create_graph,
+                        bool accumulate_grad, Rest... rest) override {
     const SpanId span = accumulate_grad ? guarded(begin_backward) : 0;
     const auto end = c10::make_scope_exit([span] { guarded([span] { end_span(span); }); });
-    return Engine::execute(roots, inputs, keep_graph, create_graph, accumulate_grad, outputs);
+    return Engine::execute(roots, inputs, keep_graph, create_graph, accumulate_grad, rest...);
   }
 };
 
@@ -159,7 +167,7 @@ void hook_cpp_training() {
   at::addGlobalCallback(
       at::RecordFunctionCallback(on_scope_begin, on_scope_end).needsInputs(true).scopes({at::RecordScope::USER_SCOPE}));
   torch::autograd::set_default_engine_stub([]() -> torch::autograd::Engine& {
-    static WatchedEngine engine;
+    static WatchedEngine<decltype(&Engine::execute)> engine;
     return engine;
   });
 }

@@ -1,6 +1,5 @@
 #include "harness/probe/models.hpp"
 
-#include <c10/cuda/CUDAStream.h>
 #include <torch/csrc/autograd/function.h>
 #include <torch/csrc/autograd/variable.h>
 
@@ -13,6 +12,7 @@
 #include "harness/probe/gpus.hpp"
 #include "harness/probe/groups.hpp"
 #include "harness/probe/recorder.hpp"
+#include "harness/probe/streams.hpp"
 
 namespace ranksan::probe {
 namespace {
@@ -80,10 +80,8 @@ void compare_streams(Model& model, trace::SiteId site) {
     const auto accumulator = torch::autograd::impl::try_get_grad_accumulator(parameter);
     const auto stream = accumulator ? accumulator->stream() : std::nullopt;
     if (!stream) continue;
-    const auto handle = [](const c10::cuda::CUDAStream& of) { return reinterpret_cast<std::uintptr_t>(of.stream()); };
-    const trace::GradientStream streams{model.id, model.names[i],
-                                        handle(c10::cuda::getCurrentCUDAStream(stream->device_index())),
-                                        handle(c10::cuda::CUDAStream(*stream)), site};
+    const trace::GradientStream streams{model.id, model.names[i], handle_of_current_stream(stream->device_index()),
+                                        handle_of(*stream), site};
     if (!found || streams.forward_stream != streams.accumulate_stream) found = streams;
     if (streams.forward_stream != streams.accumulate_stream) break;
   }
