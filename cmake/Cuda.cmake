@@ -39,6 +39,18 @@ if(NOT host_defines OR NOT target_header)
   list(APPEND cuda_includes "${CMAKE_CURRENT_LIST_DIR}/cuda-stand-ins")
 endif()
 
+# PyTorch has had two implementations of NCCL groups, and some versions have both.
+set(TORCH_NCCL_BACKENDS "")
+if(EXISTS "${TORCH_INCLUDE}/torch/csrc/distributed/c10d/ProcessGroupNCCL.hpp")
+  list(APPEND TORCH_NCCL_BACKENDS nccl)
+endif()
+if(EXISTS "${TORCH_INCLUDE}/torch/csrc/distributed/c10d/nccl2/WorkNCCL.hpp")
+  list(APPEND TORCH_NCCL_BACKENDS nccl2)
+endif()
+if(NOT TORCH_NCCL_BACKENDS)
+  message(FATAL_ERROR "PyTorch ${TORCH_VERSION} has no NCCL back end that this RankSan knows: upgrade RankSan.")
+endif()
+
 add_library(ranksan::cuda_headers INTERFACE IMPORTED GLOBAL)
 target_include_directories(ranksan::cuda_headers INTERFACE ${cuda_includes})
 

@@ -31,7 +31,8 @@ foreach(manifest IN LISTS manifests)
     ranksan_use_core(scenario_${name})
     target_link_libraries(scenario_${name} PRIVATE scenario_common)
     # Findings name source lines, so keep the line tables and every frame.
-    target_compile_options(scenario_${name} PRIVATE -g1 -O1 -fno-optimize-sibling-calls)
+    target_compile_options(scenario_${name} PRIVATE -g1 $<IF:$<BOOL:${RANKSAN_PROGRAM}>,-O1,-O0>
+      -fno-optimize-sibling-calls)
     set_target_properties(scenario_${name} PROPERTIES
       OUTPUT_NAME train RUNTIME_OUTPUT_DIRECTORY "${RANKSAN_SHARE_DIR}/scenarios/${name}"
       INSTALL_RPATH "$ORIGIN/../../../../lib")

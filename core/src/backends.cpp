@@ -40,7 +40,7 @@ c10::intrusive_ptr<c10d::ProcessGroup> make_process_group(const GroupState& grou
 
   if (group.backend == Backend::nccl) {
     result->setDefaultBackend(ProcessGroup::NCCL);
-    result->setBackend(at::kCUDA, ProcessGroup::NCCL, make_nccl_backend(group, own_store));
+    add_nccl(*result, group, own_store);
   } else {
     // Gloo's socket thread spins while another thread holds a connection's lock. Where cores are few, a waking
     // thread often preempts the holder, and a whole time slice is spun away.

@@ -31,9 +31,8 @@ c10::intrusive_ptr<c10d::Backend> make_backend(const GroupState& group, const c1
                                              std::move(options));
 }
 
-/// In gpu_cuda.cpp or gpu_absent.cpp.
-c10::intrusive_ptr<c10d::Backend> make_nccl_backend(const GroupState& group,
-                                                    const c10::intrusive_ptr<c10d::Store>& store);
+/// In nccl.cpp, nccl2.cpp or gpu_absent.cpp, as CMake picks.
+void add_nccl(c10d::ProcessGroup& process_group, const GroupState& group, const c10::intrusive_ptr<c10d::Store>& store);
 
 /// Gloo connects here. NCCL does so in the group's first collective.
 c10::intrusive_ptr<c10d::ProcessGroup> make_process_group(const GroupState& group,

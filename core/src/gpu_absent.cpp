@@ -14,8 +14,6 @@ c10::DeviceIndex current_gpu() { refuse(); }
 void select_gpu(c10::DeviceIndex) { refuse(); }
 std::string gpu_identity(c10::DeviceIndex) { refuse(); }
 
-c10::intrusive_ptr<c10d::Backend> make_nccl_backend(const GroupState&, const c10::intrusive_ptr<c10d::Store>&) {
-  refuse();
-}
+void add_nccl(c10d::ProcessGroup&, const GroupState&, const c10::intrusive_ptr<c10d::Store>&) { refuse(); }
 
 }  // namespace ranksan::detail

@@ -1,8 +1,5 @@
 #include <c10/cuda/CUDAFunctions.h>
 
-#include <torch/csrc/distributed/c10d/ProcessGroupNCCL.hpp>
-
-#include "backends.hpp"
 #include "gpu.hpp"
 
 namespace ranksan::detail {
@@ -17,11 +14,6 @@ std::string gpu_identity(c10::DeviceIndex gpu) {
   std::string identity;
   for (const char byte : properties.uuid.bytes) identity += std::to_string(byte) + ",";
   return identity;
-}
-
-c10::intrusive_ptr<c10d::Backend> make_nccl_backend(const GroupState& group,
-                                                    const c10::intrusive_ptr<c10d::Store>& store) {
-  return make_backend<c10d::ProcessGroupNCCL>(group, store, c10d::ProcessGroupNCCL::Options::create());
 }
 
 }  // namespace ranksan::detail
