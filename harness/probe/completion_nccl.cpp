@@ -4,29 +4,21 @@
 #include <c10/cuda/CUDAGraphsC10Utils.h>
 #include <c10/cuda/CUDAGuard.h>
 
-#include <torch/csrc/distributed/c10d/ProcessGroupNCCL.hpp>
-
 #include "harness/probe/gpus.hpp"
 #include "harness/probe/groups.hpp"
+#include "harness/probe/nccl_work.hpp"
 #include "harness/probe/recorder.hpp"
 
 namespace ranksan::probe {
 namespace {
 
 using c10d::Work;
-using WorkNCCL = c10d::ProcessGroupNCCL::WorkNCCL;
-
-// The work's future completes when the collective is queued, and holding the work itself would keep
-// the job's tensors alive. Its end event has neither fault.
-struct EndEvent : WorkNCCL {
-  static std::shared_ptr<at::cuda::CUDAEvent> of(const WorkNCCL& work) { return work.*&EndEvent::ncclEndEvent_; }
-};
 
 std::shared_ptr<at::cuda::CUDAEvent> end_event(const trace::Activity& collective, const Work* work) {
   std::shared_ptr<at::cuda::CUDAEvent> event;
-  if (const auto* nccl = dynamic_cast<const WorkNCCL*>(work)) {
-    event = EndEvent::of(*nccl);
-    if (!event || !event->isCreated()) return nullptr;
+  if (const EndEvent own = work != nullptr ? end_event_of(*work) : std::nullopt) {
+    event = *own;
+    if (!event) return nullptr;
   } else if (collective.signature.op == trace::Op::kBarrier) {
     return nullptr;  // A blocking barrier has synchronized its stream.
   }
