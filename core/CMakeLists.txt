@@ -40,9 +40,12 @@ include(InstallCore)
 if(RANKSAN_TESTS)
   add_subdirectory(tests)
 
-  # The tests build the example as a project of its own. This target gives it an entry for clang-tidy.
+  # The tests build the example as a project of its own. These targets give files an entry for clang-tidy.
   add_executable(core_example EXCLUDE_FROM_ALL example/train.cpp)
   ranksan_use_core(core_example)
+
+  add_library(core_without_gpus OBJECT EXCLUDE_FROM_ALL src/gpu_absent.cpp)
+  ranksan_use_core(core_without_gpus)
 
   add_executable(core_train EXCLUDE_FROM_ALL bench/train.cpp)
   ranksan_use_core(core_train)

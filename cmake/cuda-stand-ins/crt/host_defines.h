@@ -6,6 +6,8 @@
 #define __builtin_align__(bytes) __align__(bytes)
 #define __forceinline__ inline __attribute__((always_inline))
 
+#define __CUDA_ARCH_HAS_FEATURE__(feature) 0
+
 #define CUDARTAPI
 #define CUDARTAPI_CDECL
 #define __cudart_builtin__
