@@ -33,7 +33,6 @@ REFUSE_CONFIGURED(ncclReduceScatterConfig)
 REFUSE_ELASTIC(ncclCommGetUniqueId)
 REFUSE_ELASTIC(ncclCommGrow)
 REFUSE_ELASTIC(ncclCommResume)
-REFUSE_ELASTIC(ncclCommRevoke)
 REFUSE_ELASTIC(ncclCommSuspend)
 REFUSE_NCCL(ncclCommMemStats, "a communicator's memory statistics", "run on real GPUs")
 
