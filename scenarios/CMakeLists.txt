@@ -33,6 +33,10 @@ foreach(manifest IN LISTS manifests)
     # Findings name source lines, so keep the line tables and every frame.
     target_compile_options(scenario_${name} PRIVATE -g1 $<IF:$<BOOL:${RANKSAN_PROGRAM}>,-O1,-O0>
       -fno-optimize-sibling-calls)
+    # They name the copies beside the program, which move with it. ccache gives the compiler relative paths.
+    file(RELATIVE_PATH relative "${PROJECT_BINARY_DIR}" "${CMAKE_CURRENT_SOURCE_DIR}")
+    target_compile_options(scenario_${name} PRIVATE "-fdebug-prefix-map=${PROJECT_BINARY_DIR}=."
+      "-fdebug-prefix-map=${CMAKE_CURRENT_SOURCE_DIR}=.." "-fdebug-prefix-map=${relative}=..")
     set_target_properties(scenario_${name} PROPERTIES
       OUTPUT_NAME train RUNTIME_OUTPUT_DIRECTORY "${RANKSAN_SHARE_DIR}/scenarios/${name}"
       INSTALL_RPATH "$ORIGIN/../../../../lib")

@@ -104,7 +104,8 @@ World::World(const WorldOptions& options) {
   const Backend backend = options.backend.value_or(device.is_cuda() ? Backend::nccl : Backend::gloo);
   const bool named_gpu = options.device && options.device->has_index();
   state_ = std::make_unique<State>(State{launch, device, backend, options.timeout});
-  if (device.is_cuda() && !named_gpu && detail::gpu_count() == 1) state_->gpu_to_claim = detail::gpu_identity(device.index());
+  if (device.is_cuda() && !named_gpu && detail::gpu_count() == 1)
+    state_->gpu_to_claim = detail::gpu_identity(device.index());
   std::vector<int> everyone(launch.size);
   std::iota(everyone.begin(), everyone.end(), 0);
   state_->add_group(everyone, backend, options.timeout);

@@ -60,6 +60,7 @@ ranksan_install_part(probe lib/ranksan ranksan_python ranksan_probe)
 if(RANKSAN_TESTS)
   add_library(capture_spy MODULE tests/capture_spy.cpp)
   target_link_libraries(capture_spy PRIVATE ranksan::cuda_headers)
+
   # This gives the file an entry for clang-tidy.
   add_library(probe_without_cuda OBJECT EXCLUDE_FROM_ALL without_cuda.cpp)
   target_link_libraries(probe_without_cuda PRIVATE ranksan_trace ranksan::torch)

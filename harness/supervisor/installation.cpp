@@ -54,7 +54,8 @@ std::optional<PyTorch> pytorch_in(const fs::path& python, const Command& command
   if (answer.empty()) return std::nullopt;
   const auto text = [&](const char* key) { return answer.at(key).get<std::string>(); };
   PyTorch pytorch{text("python"), text("version"), text("cuda"), text("identity"), text("root")};
-  for (const auto& folder : answer.at("library_folders")) pytorch.library_folders.emplace_back(folder.get<std::string>());
+  for (const auto& folder : answer.at("library_folders"))
+    pytorch.library_folders.emplace_back(folder.get<std::string>());
   for (const auto& [part, name] : kPartNames) {
     if (const auto folder = answer.at("parts").value(name, ""); !folder.empty()) pytorch.parts[part] = folder;
     if (const auto why = answer.at("obstacles").value(name, ""); !why.empty()) pytorch.obstacles[part] = why;
@@ -66,8 +67,9 @@ fs::path part_folder(const PyTorch& pytorch, Part part) {
   if (const auto built = pytorch.parts.find(part); built != pytorch.parts.end()) return built->second;
   // Not run(), which would hold back the notice until the build is over.
   const trace::Descriptor output(memfd_create("ranksan", MFD_CLOEXEC));
-  const pid_t builder = start({.arguments = {pytorch.python, parts_script(), "build", kPartNames.at(part), pytorch.root},
-                               .output = output.get()});
+  const pid_t builder =
+      start({.arguments = {pytorch.python, parts_script(), "build", kPartNames.at(part), pytorch.root},
+             .output = output.get()});
   int status = 0;
   TEMP_FAILURE_RETRY(waitpid(builder, &status, 0));
   const auto answer = answer_in(read_file(fmt::format("/proc/self/fd/{}", output.get())));

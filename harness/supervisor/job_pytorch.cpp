@@ -105,8 +105,8 @@ Words words_behind(const Command& command) {
   Words words;
   for (const std::string& argument : command.arguments) {
     words.push_back(argument);
-    const fs::path file = &argument == &command.arguments.front() ? find_program(argument, command)
-                                                                  : command.directory / argument;
+    const fs::path file =
+        &argument == &command.arguments.front() ? find_program(argument, command) : command.directory / argument;
     std::error_code missing;
     const std::string text = fs::is_regular_file(file, missing) ? start_of(file) : argument;
     if (text != argument && !text.starts_with("#!") && !argument.ends_with(".sh")) continue;
@@ -215,7 +215,8 @@ std::optional<PyTorch> pytorch_of(const Command& command) { return Search(comman
 
 PyTorch default_pytorch() {
   if (auto found = Search({}).without_job()) return *found;
-  throw UnfitPyTorch("no Python with PyTorch was found: pip install torch, or set RANKSAN_PYTHON to a Python that has it");
+  throw UnfitPyTorch(
+      "no Python with PyTorch was found: pip install torch, or set RANKSAN_PYTHON to a Python that has it");
 }
 
 }  // namespace ranksan::supervisor

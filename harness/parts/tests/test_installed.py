@@ -29,7 +29,9 @@ def test_nothing_installed_searches_a_path_of_this_machine(prefix):
         if "PATH)" in line or "(NEEDED)" in line:
             assert not any(entry.startswith("/") for entry in line.partition("[")[2].split(":")), line
     texts = {path: content for path, content in files.items() if b"\0" not in content}
-    assert [path for path, text in texts.items() if bytes(CHECKOUT) + b"/" in text or os.fsencode(sys.prefix) in text] == []
+    assert [
+        path for path, text in texts.items() if bytes(CHECKOUT) + b"/" in text or os.fsencode(sys.prefix) in text
+    ] == []
     assert subprocess.check_output([prefix / "lib/ranksan/py-spy", "--version"]).startswith(b"py-spy")
 
 
@@ -54,7 +56,9 @@ def test_the_installed_sources_hold_every_file_of_a_part(prefix, tmp_path, part)
     # Only the project's own headers are looked for, which takes no time. The others are listed as they are written.
     units = [entry["file"] for entry in json.loads((tmp_path / "compile_commands.json").read_text())]
     own = [unit for unit in units if unit.startswith(str(source))]
-    listing = subprocess.check_output(["c++", "-std=c++20", "-M", "-MG", "-nostdinc", "-I.", *own], cwd=source, text=True)
+    listing = subprocess.check_output(
+        ["c++", "-std=c++20", "-M", "-MG", "-nostdinc", "-I.", *own], cwd=source, text=True
+    )
     headers = {word for word in listing.split() if word.startswith(("harness/", "../", "reports/"))}
     assert own and [header for header in headers if not (source / header).exists()] == []
 

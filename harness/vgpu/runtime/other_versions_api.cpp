@@ -45,9 +45,11 @@ REFUSE_ONE_SIDED(ncclSignal)
 REFUSE_ONE_SIDED(ncclWaitSignal)
 REFUSE_ONE_SIDED(ncclWinGetUserPtr)
 
-#define REFUSE_GRAPH(function)                         \
-  cudaError_t refused_##function() __asm__(#function); \
-  cudaError_t refused_##function() { return refuse("a CUDA graph (" #function ")", "turn CUDA graphs off for this run"); }
+#define REFUSE_GRAPH(function)                                                          \
+  cudaError_t refused_##function() __asm__(#function);                                  \
+  cudaError_t refused_##function() {                                                    \
+    return refuse("a CUDA graph (" #function ")", "turn CUDA graphs off for this run"); \
+  }
 
 REFUSE_GRAPH(cudaGraphAddNode)
 REFUSE_GRAPH(cudaGraphConditionalHandleCreate)

@@ -45,7 +45,11 @@ def build(pytorch: PyTorch, part: str, prefix: Path, log_path: Path) -> None:
         for folder, _, _ in os.walk(source):
             os.chmod(folder, 0o700)
         tree = source / "build"
-        settings = [f"-DRANKSAN_PYTHON={sys.executable}", f"-DRANKSAN_TORCH_ROOT={pytorch.root}", f"-DRANKSAN_PARTS={part}"]
+        settings = [
+            f"-DRANKSAN_PYTHON={sys.executable}",
+            f"-DRANKSAN_TORCH_ROOT={pytorch.root}",
+            f"-DRANKSAN_PARTS={part}",
+        ]
         settings += ["-DRANKSAN_PROGRAM=OFF", "-DRANKSAN_TESTS=OFF"]
         steps: list[list[str | Path]] = [
             ["cmake", "-S", source, "-B", tree, "-G", "Ninja", *settings],

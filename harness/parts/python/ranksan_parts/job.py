@@ -1,6 +1,6 @@
 """Gives a process of the job the parts for the PyTorch that it really imports, which may not be the foreseen one.
 
-The supervisor says what it foresaw in RANKSAN_PYTORCH, RANKSAN_TORCH_ROOT, RANKSAN_PROBE_FOLDER and RANKSAN_VGPU_FOLDER.
+with_parts() in harness/supervisor/instrumentation.cpp sets the variables that say which was foreseen.
 """
 
 import contextlib
@@ -45,7 +45,9 @@ def _load_virtual_gpus(folder: Path) -> None:
     ctypes.CDLL(str(folder / DRIVER), ctypes.RTLD_GLOBAL)
     if " " in str(folder):
         os.environ["LD_LIBRARY_PATH"] = ":".join([str(folder), *_entries("LD_LIBRARY_PATH")])
-    os.environ["LD_PRELOAD"] = ":".join([*_entries("LD_PRELOAD"), DRIVER if " " in str(folder) else f"{folder / DRIVER}"])
+    os.environ["LD_PRELOAD"] = ":".join(
+        [*_entries("LD_PRELOAD"), DRIVER if " " in str(folder) else f"{folder / DRIVER}"]
+    )
     os.environ["RANKSAN_VGPU_FOLDER"] = str(folder)
 
 

@@ -73,7 +73,9 @@ class PyTorch:
 
     def library_folders(self) -> list[Path]:
         """Where a program that links this PyTorch finds it."""
-        runtime = [library.parent for prefix in self.cuda_prefixes()[:1] for library in prefix.glob("lib*/libcudart.so.*")]
+        runtime = [
+            library.parent for prefix in self.cuda_prefixes()[:1] for library in prefix.glob("lib*/libcudart.so.*")
+        ]
         return [self.libtorch.resolve().parent, *runtime[:1]]
 
 
