@@ -16,14 +16,17 @@ using trace::Collective;
 class Side {
  public:
   Side(const trace::Job& job, const trace::Process& process) : job_(job), process_(process) {
+    // Before this, a large world's process keeps only scattered collectives.
+    const auto& all = process.collectives;
+    first_ = std::ranges::lower_bound(all, process.whole_since, {}, &Collective::issued) - all.begin();
     std::set<trace::SiteId> sites;
     for (const Collective& collective : process.collectives) sites.insert(collective.site);
     for (const trace::SiteId site : sites) calls_.insert(call(site));
   }
 
-  std::size_t size() const { return process_.collectives.size(); }
-  const Collective& operator[](std::size_t index) const { return process_.collectives[index]; }
-  bool dropped() const { return process_.dropped; }
+  std::size_t size() const { return process_.collectives.size() - first_; }
+  const Collective& operator[](std::size_t index) const { return process_.collectives[first_ + index]; }
+  bool dropped() const { return process_.dropped || process_.whole_since != 0; }
   bool succeeded() const { return job_.end && job_.end->how == trace::End::kExited && job_.end->status == 0; }
 
   std::string group(std::size_t index) const {
@@ -65,6 +68,7 @@ class Side {
  private:
   const trace::Job& job_;
   const trace::Process& process_;
+  std::size_t first_ = 0;
   std::set<std::string> calls_;
 };
 
