@@ -33,8 +33,6 @@ nlohmann::json answer_in(std::string_view output) {
 
 }  // namespace
 
-fs::path own_python() { return read_file(library_folder() / "built-with"); }
-
 fs::path find_tool(const std::string& name) {
   for (const fs::path& folder : {installation_prefix() / "bin", library_folder()}) {
     if (access((folder / name).c_str(), X_OK) == 0) return folder / name;

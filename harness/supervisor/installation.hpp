@@ -21,8 +21,6 @@ inline std::filesystem::path installation_prefix() {
 /// Holds what fits every PyTorch: the preloaded library, and python/.
 inline std::filesystem::path library_folder() { return installation_prefix() / "lib/ranksan"; }
 inline std::filesystem::path share_folder() { return installation_prefix() / "share/ranksan"; }
-/// Going away: use default_pytorch() or find_tool().
-std::filesystem::path own_python();
 
 /// A program that is installed with RankSan, such as py-spy. Where it is not, the bare name, for PATH to find.
 std::filesystem::path find_tool(const std::string& name);
