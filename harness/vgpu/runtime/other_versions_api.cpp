@@ -13,7 +13,17 @@ ncclResult_t refuse_nccl(const char* what, const char* way_out) {
 
 }  // namespace
 
-// The label gives the symbol its name, whatever nccl.h declares under it.
+// Each label gives a symbol its name, whatever NVIDIA's headers declare under it.
+
+// A newer PyTorch asks for the driver's error log before its first CUDA call. The virtual driver logs nothing.
+cudaError_t register_log_callback(void* callback, void* data, void** handle) __asm__("cuLogsRegisterCallback");
+cudaError_t register_log_callback(void* callback, void*, void** handle) {
+  if (handle != nullptr) *handle = callback;
+  return cudaSuccess;
+}
+cudaError_t unregister_log_callback() __asm__("cuLogsUnregisterCallback");
+cudaError_t unregister_log_callback() { return cudaSuccess; }
+
 #define REFUSE_NCCL(function, what, way_out)            \
   ncclResult_t refused_##function() __asm__(#function); \
   ncclResult_t refused_##function() { return refuse_nccl(what " (" #function ")", way_out); }
