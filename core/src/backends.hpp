@@ -34,7 +34,7 @@ c10::intrusive_ptr<c10d::Backend> make_backend(const GroupState& group, const c1
 /// In nccl.cpp, nccl2.cpp or gpu_absent.cpp, as CMake picks.
 void add_nccl(c10d::ProcessGroup& process_group, const GroupState& group, const c10::intrusive_ptr<c10d::Store>& store);
 
-/// Gloo connects here. NCCL does so in the group's first collective.
+/// Gloo connects here. NCCL does so in the group's first collective, or from PyTorch 2.16 on, here too.
 c10::intrusive_ptr<c10d::ProcessGroup> make_process_group(const GroupState& group,
                                                           const c10::intrusive_ptr<c10d::Store>& store);
 
