@@ -46,7 +46,9 @@ std::optional<Finding> check_duplicate_device(const Scene& scene) {
       const auto refused = [](const Connection& it) {
         return it.collective->failed || !it.collective->signature.nccl || it.collective->returned == 0;
       };
-      if (!std::ranges::all_of(connections, refused)) continue;
+      // From PyTorch 2.15 a group picks each rank's GPU itself, and only a rank that uses another is refused.
+      const auto failed = [](const Connection& it) { return it.collective->failed; };
+      if (!std::ranges::all_of(connections, refused) && std::ranges::none_of(connections, failed)) continue;
 
       std::vector<int> ranks;
       Finding finding{Kind::kDuplicateDevice};

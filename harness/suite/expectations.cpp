@@ -89,6 +89,9 @@ std::vector<Expectation> expect_bug(const Manifest& manifest, const checks::RunR
        finding != nullptr ? checks::describe_ranks(finding->ranks) : "no finding",
        finding != nullptr && finding->ranks == manifest.blames},
       expect_line(manifest.at, finding)};
+  if (!expectations.back().held && !manifest.or_at.empty()) {
+    if (auto other = expect_line(manifest.or_at, finding); other.held) expectations.back() = std::move(other);
+  }
   expect_evidence(manifest.bug, run.measures, expectations);
   return expectations;
 }

@@ -109,7 +109,7 @@ void read_gpus(const Table& top, Manifest& manifest) {
 }
 
 void read_bug(const toml::node& node, Manifest& manifest) {
-  const Table bug(node, "[bug]", {"command", "kind", "blames", "at", "gpus", "evidence"});
+  const Table bug(node, "[bug]", {"command", "kind", "blames", "at", "or_at", "gpus", "evidence"});
   manifest.bug_gpus = static_cast<int>(bug.integer("gpus", 1, kMostRanks).value_or(0));
   if (manifest.bug_gpus > manifest.gpus)
     refuse(bug["gpus"].source(), "the bug cannot need more gpus than the scenario has");
@@ -125,6 +125,7 @@ void read_bug(const toml::node& node, Manifest& manifest) {
   }
   std::ranges::sort(manifest.blames);
   manifest.at = bug.text("at");
+  manifest.or_at = bug.text_or_empty("or_at");
 }
 
 std::string read_loss(const Table& top) {

@@ -41,7 +41,8 @@ struct Manifest {
   int bug_gpus = 0;  ///< The bug shows on so few. Zero: it needs them all.
   checks::Kind kind = checks::Kind::kJobFailed;
   std::vector<int> blames;
-  std::string at;  ///< Empty: the finding has no line.
+  std::string at;     ///< Empty: the finding has no line.
+  std::string or_at;  ///< Another line that will do. Empty: none.
   Variant fixed;
 };
 
