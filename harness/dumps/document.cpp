@@ -14,13 +14,9 @@ constexpr std::uint32_t kBytesPerValue = 32;
 
 }  // namespace
 
-void check_count(std::size_t values) {
-  if (values > kMostValues) throw BadDump(fmt::format("it holds more than the limit of {} values", kMostValues));
-}
+void refuse_count() { throw BadDump(fmt::format("it holds more than the limit of {} values", kMostValues)); }
 
-void check_depth(std::size_t depth) {
-  if (depth > kDeepest) throw BadDump(fmt::format("it is nested deeper than the limit of {} levels", kDeepest));
-}
+void refuse_depth() { throw BadDump(fmt::format("it is nested deeper than the limit of {} levels", kDeepest)); }
 
 void Document::reset(std::size_t bytes) {
   items_.clear();
@@ -31,27 +27,23 @@ void Document::reset(std::size_t bytes) {
   most_expanded_ = std::min(kMostExpandedValues, kMostExpansionPerByte * bytes);
 }
 
-Value Document::make(Value::Type type) {
-  check_count(containers_.size() + 1);
-  containers_.emplace_back();
-  return {.type = type, .container = containers_.size() - 1};
-}
-
 void Document::append(Value container, std::span<const Value> values) {
   Container& parent = containers_[container.container];
   std::uint64_t expanded = parent.expanded + values.size();
+  int depth = parent.depth;
   for (const Value& value : values) {
-    if (value.is_container()) {
-      Container& child = containers_[value.container];
-      child.nested = true;
-      expanded += child.expanded;
-      parent.depth = std::max<std::uint8_t>(parent.depth, child.depth + 1);
-    } else {
-      expanded += value.size / kBytesPerValue;
-    }
-    if (parent.nested) throw BadDump("a list or dict in it holds itself, or grows after it was stored in another");
+    expanded += value.size / kBytesPerValue;
+    if (!value.is_container()) continue;
+    Container& child = containers_[value.container];
+    child.nested = true;
+    expanded += child.expanded;
+    depth = std::max(depth, child.depth + 1);
   }
-  check_depth(parent.depth);
+  if (parent.nested && !values.empty()) {
+    throw BadDump("a list or dict in it holds itself, or grows after it was stored in another");
+  }
+  check_depth(depth);
+  parent.depth = static_cast<std::uint8_t>(depth);
   if (expanded > most_expanded_) {
     throw BadDump(fmt::format("its repeated references expand it past the limit of {} values for a file of its size",
                               most_expanded_));

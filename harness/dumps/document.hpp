@@ -7,6 +7,8 @@
 #include <string_view>
 #include <vector>
 
+#include "harness/dumps/limits.hpp"
+
 namespace ranksan::dumps {
 
 struct Value {
@@ -29,6 +31,16 @@ struct Value {
   std::string_view text() const { return {characters, size}; }
 };
 
+[[noreturn]] void refuse_count();
+[[noreturn]] void refuse_depth();
+// Each throws BadDump past its limit.
+inline void check_count(std::size_t values) {
+  if (values > kMostValues) refuse_count();
+}
+inline void check_depth(std::size_t depth) {
+  if (depth > kDeepest) refuse_depth();
+}
+
 /// Holds the limits on count, depth and expansion as it is built, so a reader may walk all of it.
 /// One that is used for file after file keeps its memory.
 class Document {
@@ -36,7 +48,11 @@ class Document {
   /// Empties it, for a file of this size.
   void reset(std::size_t bytes);
 
-  Value make(Value::Type type);
+  Value make(Value::Type type) {
+    check_count(containers_.size() + 1);
+    containers_.emplace_back();
+    return {.type = type, .container = containers_.size() - 1};
+  }
   /// A dict's keys and values alternate. Throws BadDump.
   void append(Value container, std::span<const Value> values);
   /// A copy that lives until the next reset. All of them together must not exceed the file's size.
@@ -63,11 +79,6 @@ class Document {
   std::string texts_;
   std::uint64_t most_expanded_ = 0;
 };
-
-/// Throws BadDump if there are more than kMostValues.
-void check_count(std::size_t values);
-/// Throws BadDump if that is more than kDeepest.
-void check_depth(std::size_t depth);
 
 // Each returns the root, whose texts may point into `bytes`, or throws BadDump.
 

@@ -16,7 +16,7 @@ namespace {
 namespace fs = std::filesystem;
 
 // Shared among the lanes. Beyond what a finding needs, they only fill the timeline.
-constexpr std::size_t kCollectivesKept = 8192, kFewestOfLane = 8;
+constexpr std::size_t kCollectivesKept = 4096, kFewestOfLane = 8;
 // A group id that no process knows, so the checks match such a collective with nothing.
 constexpr std::uint32_t kNoGroup = 0;
 

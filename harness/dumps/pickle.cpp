@@ -1,6 +1,7 @@
 // The part of the pickle machine, protocols 2 to 5, that builds plain data.
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <cstring>
 
 #include "harness/dumps/document.hpp"
@@ -48,11 +49,34 @@ enum Opcode : std::uint8_t {
 // GLOBAL, INST, OBJ, REDUCE, BUILD, PERSID, BINPERSID, NEWOBJ, EXT1, EXT2, EXT4, NEWOBJ_EX and STACK_GLOBAL.
 constexpr std::string_view kRunsCode = "cioRbPQ\x81\x82\x83\x84\x92\x93";
 
+/// Most opcodes only push, so this does in line what std::vector does in a call.
+class Stack {
+ public:
+  std::size_t size() const { return size_; }
+  Value& operator[](std::size_t index) { return slots_[index]; }
+  std::span<const Value> last(std::size_t count) const { return {slots_.data() + size_ - count, count}; }
+  void pop(std::size_t count) { size_ -= count; }
+  void push(Value value) {
+    if (size_ == slots_.size()) [[unlikely]]
+      grow();
+    slots_[size_++] = value;
+  }
+
+ private:
+  [[gnu::noinline]] void grow() {
+    check_count(size_ + 1);
+    slots_.resize(std::max<std::size_t>(2 * size_, 64));
+  }
+
+  std::vector<Value> slots_;
+  std::size_t size_ = 0;
+};
+
 class Machine {
  public:
   Machine(std::string_view bytes, Document& document) : bytes_(bytes), document_(document) {}
 
-  Value run() {
+  [[gnu::flatten]] Value run() {
     for (;;) {
       switch (const auto opcode = number<std::uint8_t>()) {
           // clang-format off
@@ -90,9 +114,11 @@ class Machine {
   }
 
  private:
-  [[noreturn]] void fail(std::string_view cause) const { throw BadDump(fmt::format("{}, at byte {}", cause, next_)); }
+  [[noreturn, gnu::noinline]] void fail(std::string_view cause) const {
+    throw BadDump(fmt::format("{}, at byte {}", cause, next_));
+  }
 
-  [[noreturn]] void refuse(std::uint8_t opcode) const {
+  [[noreturn, gnu::noinline]] void refuse(std::uint8_t opcode) const {
     fail(kRunsCode.find(static_cast<char>(opcode)) != std::string_view::npos
              ? "the pickle asks to run code, which no dump does and RankSan never will"
              : fmt::format("the pickle is damaged: no dump has the opcode {:#04x}", opcode));
@@ -119,10 +145,7 @@ class Machine {
     return Value::of(value);
   }
 
-  void push(Value value) {
-    if (stack_.size() == stack_.capacity()) check_count(stack_.size() + 1);
-    stack_.push_back(value);
-  }
+  void push(Value value) { stack_.push(value); }
 
   void mark() {
     check_depth(marks_.size() + 1);
@@ -138,13 +161,13 @@ class Machine {
 
   std::span<const Value> top(std::size_t count) const {
     if (count > stack_.size() - (marks_.empty() ? 0 : marks_.back())) fail("the pickle is damaged: a value is missing");
-    return std::span(stack_).last(count);
+    return stack_.last(count);
   }
 
   void tuple(std::size_t count) {
     const Value list = document_.make(Type::kList);
     document_.append(list, top(count));
-    stack_.resize(stack_.size() - count);
+    stack_.pop(count);
     push(list);
   }
 
@@ -154,7 +177,7 @@ class Machine {
       fail("the pickle is damaged: items do not fit what they are added to");
     }
     document_.append(values[0], values.subspan(1));
-    stack_.resize(stack_.size() - count);
+    stack_.pop(count);
   }
 
   // Picklers number their memo without gaps, so a large index cannot claim memory.
@@ -164,8 +187,7 @@ class Machine {
       memo_[index] = top(1)[0];
       return;
     }
-    if (index == memo_.capacity()) check_count(index + 1);
-    memo_.push_back(top(1)[0]);
+    memo_.push(top(1)[0]);
   }
 
   void recall(std::size_t index) {
@@ -175,14 +197,14 @@ class Machine {
 
   Value stop() const {
     if (stack_.size() != 1 || !marks_.empty() || next_ != bytes_.size()) fail("the pickle is damaged: it ends early");
-    return stack_[0];
+    return stack_.last(1)[0];
   }
 
   std::string_view bytes_;
   std::size_t next_ = 0;
   Document& document_;
-  std::vector<Value> stack_;
-  std::vector<Value> memo_;
+  Stack stack_;
+  Stack memo_;
   std::vector<std::size_t> marks_;
 };
 
