@@ -36,7 +36,8 @@ def main() -> None:
     print(f"{RANKS} ranks x {COLLECTIVES} collectives, {size / 1e6:.0f} MB of pickles; medians of {ROUNDS} pairs")
     print(f"{'':16}{'CPU s':>10}{'wall s':>10}{'peak MB':>10}")
     ratios = [their / our for their, our in zip(theirs, ours, strict=True)]
-    for name, row in [("torchfrtrace", theirs), ("ranksan report", ours), ("ratio", ratios), ("target", [20, 20, 10])]:
+    rows: dict[str, list[float]] = {"torchfrtrace": theirs, "ranksan report": ours, "ratio": ratios}
+    for name, row in (rows | {"target": [20.0, 20.0, 10.0]}).items():
         print(f"{name:16}" + "".join(f"{figure:10.2f}" for figure in row))
 
 

@@ -16,4 +16,4 @@ cmake -S . -B build/fuzz -G Ninja -DCMAKE_CXX_COMPILER=clang++-19 -DCMAKE_BUILD_
 cmake --build build/fuzz --target fuzzer --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}"
 mkdir -p "build/fuzz/corpus/$reader"
 RANKSAN_FUZZ=$reader build/fuzz/fuzzer -max_total_time="${2:-600}" -timeout=30 -print_final_stats=1 \
-  -artifact_prefix="build/fuzz/$reader-" "build/fuzz/corpus/$reader"
+  -dict=harness/dumps/fuzz/extremes.dict -artifact_prefix="build/fuzz/$reader-" "build/fuzz/corpus/$reader"
