@@ -4,22 +4,13 @@
 #include <set>
 #include <tuple>
 
+#include "harness/trace/collectives.hpp"
 #include "harness/trace/group_series.hpp"
 
 namespace ranksan::trace {
 namespace {
 
 constexpr int kLargestWorld = 1 << 20;
-
-template <typename Records>
-auto find_by_id(Records& records, std::uint64_t id) -> decltype(&records.back()) {
-  if (records.empty() || id > records.back().id) return nullptr;
-  if (id == records.back().id) return &records.back();
-  // Ids rise by one at least, and most that are looked for are recent.
-  const auto reach = static_cast<std::ptrdiff_t>(std::min<std::uint64_t>(records.back().id - id + 1, records.size()));
-  const auto found = std::ranges::lower_bound(records.end() - reach, records.end(), id, {}, &Records::value_type::id);
-  return found != records.end() && found->id == id ? &*found : nullptr;
-}
 
 template <typename Record>
 void append(std::deque<Record>& records, const Record& record) {
@@ -55,11 +46,10 @@ struct ProcessFiler {
   void operator()(PassExhausted& fact) { process.exhausted.emplace(fact.pass, fact); }
   // Shards that overlap do so from the start, and a large world has many rows in a few steps.
   void operator()(Samples& fact) {
-    constexpr std::size_t kLeastBatches = 2, kRowsPerRecord = 2;
+    constexpr std::size_t kLeastBatches = 2;
     const std::size_t batches = process.samples.size();
-    const bool full =
-        window < Process::kWindow && batches >= kLeastBatches &&
-        batches * std::max<std::size_t>(process.samples.front().rows.size(), 1) >= kRowsPerRecord * window;
+    const bool full = window < Process::kWindow && batches >= kLeastBatches &&
+                      batches * std::max<std::size_t>(process.samples.front().rows.size(), 1) >= window;
     if (!full) process.samples.push_back(std::move(fact));
   }
   void operator()(Digest& fact) { process.digests.push_back(std::move(fact)); }
@@ -112,27 +102,12 @@ void Process::add(const Activity& activity) {
     case ActivityType::kIssued:
       progress = activity.progress;
       dropped = dropped || collectives.size() == kWindow;
-      append(collectives, {.id = activity.id,
-                           .group = activity.group,
-                           .flags = activity.flags,
-                           .device = activity.device,
-                           .sequence = activity.sequence,
-                           .history = activity.history,
-                           .signature = activity.signature,
-                           .site = activity.site,
-                           .progress = activity.progress,
-                           .issued = activity.time,
-                           .returned = activity.signature.nccl ? 0 : activity.time});
+      append(collectives, collective_of(activity));
       break;
     case ActivityType::kReturned:
-      if (auto* found = find_by_id(collectives, activity.id)) found->returned = activity.time;
-      break;
     case ActivityType::kCompleted:
     case ActivityType::kFailed:
-      if (auto* found = find_by_id(collectives, activity.id); found != nullptr && found->pending()) {
-        found->ended = activity.time;
-        found->failed = activity.type == ActivityType::kFailed;
-      }
+      if (auto* found = find_by_id(collectives, activity.id)) advance(*found, activity);
       break;
     case ActivityType::kSpanBegan:
       progress = activity.progress;
@@ -162,9 +137,11 @@ const Span* Process::last_span(SpanKind kind, Nanos time) const {
 void Job::add(Process* source, Fact fact, std::size_t node) { std::visit(JobFiler{*this, source, node}, fact); }
 
 std::size_t Job::window(const Process& process) const {
-  constexpr std::size_t kLeastWindow = 32;
+  // Once the ranks must be thinned at all, the checks need no more than a part of the room.
+  constexpr std::size_t kLeastWindow = 32, kPart = 4;
   const int ranks = process.join ? std::max(process.join->world_size, 1) : 1;
-  return std::clamp(most_collectives / ranks, kLeastWindow, Process::kWindow);
+  const std::size_t share = most_collectives / ranks;
+  return share >= Process::kWindow ? Process::kWindow : std::max(share / kPart, kLeastWindow);
 }
 
 const Stack& Job::stack(SiteId site) const {

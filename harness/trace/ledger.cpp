@@ -1,6 +1,7 @@
 #include "harness/trace/ledger.hpp"
 
 #include <algorithm>
+#include <cstring>
 #include <ranges>
 #include <utility>
 
@@ -71,19 +72,29 @@ Ledger::Seat& Ledger::seat_of(Process& process, Account& account, const Collecti
   return found->second;
 }
 
-void Ledger::enter(Process& process) {
+void Ledger::enter(Process& process, std::span<const Collective> collectives) {
   Account& account = account_of(process);
-  const auto& all = process.collectives;
-  for (auto it = std::ranges::upper_bound(all, account.last_id, {}, &Collective::id); it != all.end(); ++it) {
-    account.last_id = it->id;
-    Seat& seat = seat_of(process, account, *it);
-    seat.end = it->sequence + 1;
+  const Collective* previous = nullptr;
+  Seat* seat = nullptr;
+  std::uint64_t key = 0, shape = 0;
+  for (const Collective& it : collectives) {
+    // Layer after layer issues the same.
+    const Signature& what = it.signature;
+    if (previous == nullptr || it.group != previous->group ||
+        std::memcmp(&what, &previous->signature, sizeof what) != 0) {
+      seat = &seat_of(process, account, it);
+      key = is_point_to_point(what.op) ? hash_of(what.dtype, what.elements) : agreement_key(what);
+      shape = real_shape(what);
+    }
+    previous = &it;
+    seat->end = it.sequence + 1;
     // The back end may have refused it, and then the next one has its place. If not, the next one's history tells.
-    if (seat.order != nullptr && !it->failed) compare(*seat.order, *it);
+    if (seat->order != nullptr && !it.failed)
+      compare(*seat->order, it, is_point_to_point(what.op) ? key : key + it.history, shape);
   }
 }
 
-void Ledger::compare(Order& order, const Collective& collective) {
+void Ledger::compare(Order& order, const Collective& collective, std::uint64_t key, std::uint64_t shape) {
   const std::uint64_t sequence = collective.sequence;
   auto& entries = order.entries;
   if (sequence < order.first) return;
@@ -93,14 +104,10 @@ void Ledger::compare(Order& order, const Collective& collective) {
   }
   while (entries.size() <= sequence - order.first) entries.emplace_back();
 
-  const Signature& what = collective.signature;
-  const std::uint64_t key =
-      is_point_to_point(what.op) ? hash_of(what.dtype, what.elements) : agreement_key(what) + collective.history;
-  const std::uint64_t shape = real_shape(what);
   Entry& entry = entries[sequence - order.first];
   if (entry.ranks++ == 0) entry.key = key;
   if (entry.shape == 0) entry.shape = shape;
-  entry.balance += what.balance;
+  entry.balance += collective.signature.balance;
   const bool passed = entry.ranks == order.ranks;
   if (key != entry.key) mark(order, kSignature, sequence);
   if ((shape != 0 && shape != entry.shape) || (passed && entry.balance != 0)) mark(order, kShapeOrSizes, sequence);
@@ -128,7 +135,9 @@ void Ledger::note_departures(const Process& process) {
 
 std::vector<Place> Ledger::marks_of(const Process& process) const {
   std::vector<Place> places;
-  for (const auto& [lane, seat] : accounts_.at(&process).seats) {
+  const auto account = accounts_.find(&process);
+  if (account == accounts_.end()) return places;
+  for (const auto& [lane, seat] : account->second.seats) {
     if (seat.order == nullptr) continue;
     for (const std::uint64_t sequence : seat.order->marks) {
       if (sequence != kUnmarked) places.push_back({lane, sequence});

@@ -16,8 +16,8 @@ namespace ranksan::trace {
 
 class Ledger {
  public:
-  /// Compares the collectives that the process has gained. It must have joined.
-  void enter(Process& process);
+  /// Compares the next collectives of a process that has joined.
+  void enter(Process& process, std::span<const Collective> collectives);
   /// Marks where the process stopped, in each group that it has left.
   void note_departures(const Process& process);
   /// The places that the process must keep.
@@ -55,7 +55,6 @@ class Ledger {
   };
   struct Account {
     std::uint64_t world = 0;
-    std::uint64_t last_id = 0;
     std::size_t signs_of_leaving = 0;
     std::map<Lane, Seat> seats;
   };
@@ -63,7 +62,7 @@ class Ledger {
   Account& account_of(const Process& process);
   Seat& seat_of(Process& process, Account& account, const Collective& collective);
   std::uint64_t hash_members(const RankList& members);
-  void compare(Order& order, const Collective& collective);
+  void compare(Order& order, const Collective& collective, std::uint64_t key, std::uint64_t shape);
   void mark(Order& order, Reason reason, std::uint64_t sequence);
 
   std::unordered_map<const Process*, Account> accounts_;

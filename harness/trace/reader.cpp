@@ -191,7 +191,7 @@ void Reader::take_activities(std::span<Activity> latest, std::uint64_t end, Curs
     process.collectives.clear();
     process.spans.clear();
   }
-  add_activities(process, latest, node());
+  job_->reading->add(*job_, process, latest);
   node().time = std::max(node().time, process.last_active);
   cursor.activities = end;
 }

@@ -4,6 +4,7 @@
 #include <stdexcept>
 
 #include "harness/trace/clocks.hpp"
+#include "harness/trace/collectives.hpp"
 #include "harness/trace/hash.hpp"
 #include "harness/trace/trace_file.hpp"
 
@@ -24,12 +25,36 @@ void restore(std::deque<Record>& kept, const std::deque<Record>& in_ring) {
 
 }  // namespace
 
-void add_activities(Process& process, std::span<Activity> activities, const Node& node) {
+std::span<const Collective> SharedReading::sift(Process& process, std::span<Activity> activities, const Node& node) {
   const Nanos end = node.end ? node.end->time : INT64_MAX;
+  issued_.clear();
   for (Activity& activity : activities) {
     shift(activity, node.clock);
-    if (activity.time <= end) process.add(activity);
+    if (activity.time > end) continue;
+    if (activity.type == ActivityType::kIssued) {
+      issued_.push_back(collective_of(activity));
+      process.progress = activity.progress;
+    } else if (auto* found = advances_collective(activity.type) ? find_by_id(issued_, activity.id) : nullptr) {
+      advance(*found, activity);
+    } else {
+      process.add(activity);
+      continue;
+    }
+    process.last_active = std::max(process.last_active, activity.time);
   }
+  return issued_;
+}
+
+void SharedReading::add(const Job& job, Process& process, std::span<Activity> activities) {
+  const auto issued = sift(process, activities, job.nodes[process.node]);
+  if (const std::size_t window = job.window(process); window < Process::kWindow) {
+    ledger_.enter(process, issued);
+    if (!issued.empty()) add_thinned(process, issued, window, ledger_.marks_of(process));
+    return;
+  }
+  auto& all = process.collectives;
+  all.insert(all.end(), issued.begin(), issued.end());
+  for (; all.size() > Process::kWindow; all.pop_front()) process.dropped = true;
 }
 
 std::optional<Fact> SharedReading::decode_unless_known(std::uint32_t type, std::span<const std::uint8_t> bytes) {
@@ -50,7 +75,6 @@ void SharedReading::bound(const Job& job, Process& process, const std::filesyste
   Source& source = found->second;
   if (is_new) source.path = path;
   source.activities = activities;
-  ledger_.enter(process);
   ledger_.note_departures(process);
   if (records_of(process) <= source.kept + window) return;
   thin(process, window, ledger_.marks_of(process));
@@ -62,15 +86,18 @@ void SharedReading::recall(const Job& job) {
     Source& source = sources_.at(process);
     const TraceFile file(source.path);
     if (!file.has_sound_header()) continue;
+    const std::size_t window = job.window(*process);
+    const auto marks = ledger_.marks_of(*process);
     Process again;
     try {
-      add_activities(again, file.activities(0, source.activities, ring_buffer), job.nodes[process->node]);
+      const auto activities = file.activities(0, source.activities, ring_buffer);
+      add_thinned(again, sift(again, activities, job.nodes[process->node]), window, marks);
     } catch (const std::runtime_error&) {
       continue;  // The later histories still prove a disagreement, though without its line.
     }
     restore(process->collectives, again.collectives);
     restore(process->spans, again.spans);
-    thin(*process, job.window(*process), ledger_.marks_of(*process));
+    thin(*process, window, marks);
     source.kept = records_of(*process);
   }
 }

@@ -18,6 +18,8 @@ struct SharedReading {
     std::size_t kept = 0;          ///< How many records its last thinning left.
   };
 
+  /// Moves a process's next activities onto the job's clock, and adds those from before its node's end.
+  void add(const Job& job, Process& process, std::span<Activity> activities);
   /// Keeps a process within its share of memory. Call it after each look at its file, of which `activities` are read.
   void bound(const Job& job, Process& process, const std::filesystem::path& path, std::uint64_t activities);
   /// Reads again what has been dropped, and has since turned out to matter.
@@ -30,13 +32,14 @@ struct SharedReading {
   std::vector<Activity> ring_buffer;
 
  private:
+  /// Adds all but the collectives that they issue, and returns those.
+  std::span<const Collective> sift(Process& process, std::span<Activity> activities, const Node& node);
+
+  std::vector<Collective> issued_;
   Decoder decoder_;
   std::unordered_set<std::uint64_t> sites_;  ///< Hashes of their bytes.
   Ledger ledger_;
   std::unordered_map<const Process*, Source> sources_;
 };
-
-/// Moves the activities onto the job's clock, and adds those from before the node's end.
-void add_activities(Process& process, std::span<Activity> activities, const Node& node);
 
 }  // namespace ranksan::trace

@@ -18,10 +18,10 @@ constexpr std::size_t kSpareWindows = 4;
 constexpr std::size_t kMostMarks = 16;
 
 /// Which of a process's collectives, or spans, stay.
-template <typename Record>
+template <typename Records>
 class Choice {
  public:
-  Choice(std::deque<Record>& records, std::size_t window) : records_(records), kept_(records.size()) {
+  Choice(const Records& records, std::size_t window) : records_(records), kept_(records.size()) {
     std::fill(kept_.end() - static_cast<std::ptrdiff_t>(std::min(window, kept_.size())), kept_.end(), 1);
   }
 
@@ -29,9 +29,9 @@ class Choice {
   void from_oldest(auto wanted) { choose(records_.begin(), records_.end(), kept_.begin(), wanted); }
   void from_latest(auto wanted) { choose(records_.rbegin(), records_.rend(), kept_.rbegin(), wanted); }
 
-  /// Drops the rest, and raises `whole_since` past them. A new deque gives the memory back.
-  void apply(Nanos Record::* began, Nanos& whole_since) {
-    std::deque<Record> chosen;
+  /// Raises `whole_since` past the rest.
+  template <typename Record>
+  void append_to(std::deque<Record>& chosen, Nanos Record::* began, Nanos& whole_since) const {
     for (auto kept = kept_.begin(); const Record& record : records_) {
       if (*kept++ != 0) {
         chosen.push_back(record);
@@ -39,7 +39,6 @@ class Choice {
         whole_since = std::max(whole_since, record.*began + 1);
       }
     }
-    records_ = std::move(chosen);
   }
 
  private:
@@ -49,7 +48,7 @@ class Choice {
     }
   }
 
-  std::deque<Record>& records_;
+  const Records& records_;
   std::vector<std::uint8_t> kept_;
 };
 
@@ -60,14 +59,18 @@ std::uint64_t kind_of(const Collective& it) {
 }
 
 /// Returns when the marked ones were issued.
-std::vector<Nanos> thin_collectives(Process& process, std::size_t window, std::span<const Place> marks) {
-  Choice choice(process.collectives, window);
+std::vector<Nanos> add_chosen(Process& process, const auto& collectives, std::size_t window,
+                              std::span<const Place> marks) {
+  Choice choice(collectives, window);
   std::size_t pending = 0, failed = 0;
   std::unordered_set<std::uint64_t> kinds;
+  std::uint64_t last_kind = 0;
   std::vector<Nanos> times;
   choice.from_oldest([&](const Collective& it) {
     bool wanted = !it.completed() && ++(it.failed ? failed : pending) <= window;
-    wanted |= kinds.size() < kSpareWindows * window && kinds.insert(kind_of(it)).second;
+    const std::uint64_t kind = kind_of(it);
+    wanted |=
+        std::exchange(last_kind, kind) != kind && kinds.size() < kSpareWindows * window && kinds.insert(kind).second;
     for (const Place& mark : marks) {
       const bool near = it.sequence + kKeptBefore - mark.sequence <= kKeptBefore + kKeptAfter;
       if (!near || times.size() > kMostMarks || lane_of(it) != mark.lane) continue;
@@ -82,25 +85,29 @@ std::vector<Nanos> thin_collectives(Process& process, std::size_t window, std::s
     if (span.kind == SpanKind::kWait && span.ended == 0 && awaited.size() < window) awaited.insert(span.subject);
   }
   std::map<Lane, std::uint64_t> lanes;
+  auto current = lanes.end();
   bool succeeded = false;
   choice.from_latest([&](const Collective& it) {
     const bool wanted = (it.completed() && !std::exchange(succeeded, true)) || awaited.contains(it.id);
     const Lane lane = lane_of(it);
-    if (lanes.size() == kSpareWindows * window && is_point_to_point(lane.op) && !lanes.contains(lane)) {
-      process.dropped = true;
-      return wanted;
+    if (current == lanes.end() || current->first != lane) {
+      const bool has_room = lanes.size() < kSpareWindows * window || !is_point_to_point(lane.op);
+      current = has_room ? lanes.try_emplace(lane).first : lanes.find(lane);
     }
+    process.dropped |= current == lanes.end();
     // A group's ranks are a few collectives apart at the end, and must still have some in common.
-    return lanes[lane]++ <= (is_point_to_point(lane.op) ? 0 : kKeptBefore + kKeptAfter) || wanted;
+    const std::uint64_t most = is_point_to_point(lane.op) ? 1 : kKeptBefore + 1 + kKeptAfter;
+    return (current != lanes.end() && ++current->second <= most) || wanted;
   });
-  choice.apply(&Collective::issued, process.whole_since);
+  choice.append_to(process.collectives, &Collective::issued, process.whole_since);
   return times;
 }
 
 bool is_step(const Span& span) { return span.kind == SpanKind::kForward || span.kind == SpanKind::kBackward; }
 
 void thin_spans(Process& process, std::size_t window, std::vector<Nanos> times) {
-  Choice choice(process.spans, window);
+  const auto spans = std::exchange(process.spans, {});
+  Choice choice(spans, window);
   std::size_t open = 0;
   choice.from_oldest([&](const Span& it) { return it.ended == 0 && ++open <= window; });
   times.push_back(INT64_MAX);
@@ -119,7 +126,7 @@ void thin_spans(Process& process, std::size_t window, std::vector<Nanos> times) 
       return it.began > time && it.kind == SpanKind::kBackward && !std::exchange(followed, true);
     });
   }
-  choice.apply(&Span::began, process.whole_since);
+  choice.append_to(process.spans, &Span::began, process.whole_since);
 }
 
 void thin_gpu_work(Process& process, std::size_t window) {
@@ -137,8 +144,12 @@ void thin_gpu_work(Process& process, std::size_t window) {
 }  // namespace
 
 void thin(Process& process, std::size_t window, std::span<const Place> marks) {
-  thin_spans(process, window, thin_collectives(process, window, marks));
+  thin_spans(process, window, add_chosen(process, std::exchange(process.collectives, {}), window, marks));
   thin_gpu_work(process, window);
+}
+
+void add_thinned(Process& process, std::span<const Collective> next, std::size_t window, std::span<const Place> marks) {
+  add_chosen(process, next, window, marks);
 }
 
 }  // namespace ranksan::trace

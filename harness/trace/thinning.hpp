@@ -36,5 +36,7 @@ constexpr std::uint64_t kKeptBefore = 4, kKeptAfter = 1;
 ///   - the first collective from each site, which says what the process ever did;
 ///   - those around the `marks`, with the steps that led there.
 void thin(Process& process, std::size_t window, std::span<const Place> marks);
+/// Gives the process those of its next collectives that `thin` might keep. Most are thus never stored.
+void add_thinned(Process& process, std::span<const Collective> next, std::size_t window, std::span<const Place> marks);
 
 }  // namespace ranksan::trace

@@ -18,7 +18,11 @@ bool TraceFile::has_sound_header() const {
          header_.fact_bytes <= kMostFactBytes;
 }
 
-void TraceFile::reopen() { file_ = Descriptor(open(path_.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)); }
+void TraceFile::reopen() {
+  file_ = Descriptor(open(path_.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+  // Reading ahead would fill memory with the zeros of the ring's unused part.
+  posix_fadvise(file_.get(), 0, 0, POSIX_FADV_RANDOM);
+}
 
 std::uint64_t TraceFile::try_read(void* into, std::uint64_t size, std::uint64_t offset) const {
   return size == 0 ? 0 : std::max<ssize_t>(pread(file_.get(), into, size, static_cast<off_t>(offset)), 0);

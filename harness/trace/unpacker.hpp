@@ -37,6 +37,8 @@ class Unpacker {
   std::span<const std::uint8_t> skip() {
     const auto from = rest_;
     for (std::uint64_t values = 1; values > 0; --values) {
+      values -= skip_unsigned(values);
+      if (values == 0) break;
       const auto [type, value] = next();
       if (type == Type::kText || type == Type::kOther) take(value);
       if (type == Type::kArray || type == Type::kMap) values += type == Type::kMap ? 2 * value : value;
@@ -66,6 +68,16 @@ class Unpacker {
     std::uint64_t value = 0;
     for (const std::uint8_t byte : take(bytes)) value = value << 8 | byte;
     return value;
+  }
+
+  /// The long lists are of these, mostly of one width. Returns how many it passed.
+  std::uint64_t skip_unsigned(std::uint64_t most) {
+    if (rest_.empty() || rest_.front() < 0xcc || rest_.front() > 0xcf) return 0;
+    const std::size_t width = 1 + (1U << (rest_.front() - 0xcc));
+    std::uint64_t count = 0;
+    while (count < most && (count + 1) * width <= rest_.size() && rest_[count * width] == rest_.front()) ++count;
+    take(count * width);
+    return count;
   }
 
   std::uint64_t signed_number(unsigned bytes) {

@@ -37,7 +37,7 @@ class RandomJob {
   void thin(std::size_t window) {
     trace::Ledger ledger;
     for (trace::Process& process : job_.job->processes) {
-      ledger.enter(process);
+      ledger.enter(process, std::vector(process.collectives.begin(), process.collectives.end()));
       ledger.note_departures(process);
     }
     for (trace::Process& process : job_.job->processes) trace::thin(process, window, ledger.marks_of(process));
