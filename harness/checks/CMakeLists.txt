@@ -11,3 +11,4 @@ target_precompile_headers(ranksan_checks PRIVATE <algorithm> <deque> <map> <opti
 
 file(GLOB tests CONFIGURE_DEPENDS tests/*_test.cpp)
 ranksan_add_gtest(checks_test SOURCES ${tests} LIBRARIES ranksan_checks)
+add_subdirectory(bench)
