@@ -79,5 +79,5 @@ def unpack(prefix: Path) -> list[str]:
         f"-DPKG_CONFIG_EXECUTABLE={prefix / 'tools/pkg-config'}",
         f"-DCMAKE_CXX_FLAGS=-isystem {shlex.quote(str(prefix / 'usr/include'))}",
         # An RPATH also finds the libraries' own libraries. LD_LIBRARY_PATH would put them into every job.
-        "-DCMAKE_EXE_LINKER_FLAGS=-Wl,--disable-new-dtags",
+        f"-DCMAKE_EXE_LINKER_FLAGS=-Wl,--disable-new-dtags -Wl,-rpath-link,{shlex.quote(str(prefix / LIBRARIES))}",
     ]

@@ -41,7 +41,7 @@ def build(runner: Runner) -> str:
     # One file that does not compile should leave the other stages what they can use.
     jobs = len(os.sched_getaffinity(0))
     runner.run("ninja", "-C", runner.build, f"-j{jobs}", "-k0", "all", "ranksan_conformance")
-    return f"on {jobs} cores, with the libraries of {'gpu-pack/' if packed else 'this machine'}"
+    return f"with -j{jobs} and the libraries of {'gpu-pack/' if packed else 'this machine'}"
 
 
 def doctor(runner: Runner) -> str:
