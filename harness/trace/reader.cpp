@@ -171,6 +171,7 @@ void Reader::read_facts(const TraceFile& file, Cursor& cursor) {
     cursor.fact_bytes += size;
 
     if (!fact) continue;
+    if (!is_sound_time(time_of(*fact))) throw std::runtime_error("a fact is damaged");
     const Nanos time = shifted(time_of(*fact), node().clock);
     if (is_after_end(time)) continue;
     node().time = std::max(node().time, time);
@@ -198,6 +199,7 @@ void Reader::take_activities(std::span<Activity> latest, std::uint64_t end, Curs
 
 void Reader::read_signal(const TraceFile& file, Cursor& cursor) {
   if (cursor.signalled || file.header().signal.time == 0) return;
+  if (!is_sound_time(file.header().signal.time)) throw std::runtime_error("its header is damaged or gone");
   cursor.signalled = true;
   // The time is written last but read first, so the frames are whole.
   const FatalSignal& signal = file.header().signal;

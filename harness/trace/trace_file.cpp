@@ -6,6 +6,19 @@
 #include <stdexcept>
 
 namespace ranksan::trace {
+namespace {
+
+bool is_sound(const Activity& activity) {
+  // To read any other byte as a bool is undefined.
+  const auto nccl = *reinterpret_cast<const unsigned char*>(&activity.signature.nccl);
+  // A kernel's times are the GPU's, and no check uses them.
+  return nccl <= 1 && (activity.type == ActivityType::kKernel || is_sound_time(activity.time)) &&
+         (activity.type != ActivityType::kIssued || activity.sequence >> 48 == 0);
+}
+
+}  // namespace
+
+bool is_sound_time(Nanos time) { return time >= 0 && time >> 61 == 0; }
 
 TraceFile::TraceFile(const std::filesystem::path& path) : path_(path) {
   reopen();
@@ -58,7 +71,9 @@ std::span<Activity> TraceFile::activities(std::uint64_t begin, std::uint64_t end
     if (mirrored && number <= index) throw std::runtime_error("some of its records have not arrived");
     if (number != 0 && number != index + 1) first_whole = index + 1;
   }
-  return std::span(buffer).subspan(first_whole - begin, end - first_whole);
+  const auto whole = std::span(buffer).subspan(first_whole - begin, end - first_whole);
+  if (!std::ranges::all_of(whole, is_sound)) throw std::runtime_error("a record is damaged");
+  return whole;
 }
 
 }  // namespace ranksan::trace

@@ -9,6 +9,9 @@
 
 namespace ranksan::trace {
 
+/// Up to 73 years since a boot, so that the checks can add and subtract times.
+bool is_sound_time(Nanos time);
+
 /// One look at a trace that may still be written. Its reads throw std::runtime_error if the file is cut short.
 class TraceFile {
  public:
