@@ -10,6 +10,7 @@ set_target_properties(ranksan_trace PROPERTIES CXX_VISIBILITY_PRESET hidden VISI
 
 file(GLOB tests CONFIGURE_DEPENDS tests/*_test.cpp)
 ranksan_add_gtest(trace_test SOURCES ${tests} LIBRARIES ranksan_trace nlohmann_json::nlohmann_json)
+ranksan_add_pytest(trace.group_series tests/test_group_series.py)
 ranksan_add_pytest(trace.saved_runs tests/test_saved_runs.py)
 if(TARGET trace_test)
   set(saved_runs "${CMAKE_CURRENT_BINARY_DIR}/saved_runs")
