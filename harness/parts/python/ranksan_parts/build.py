@@ -38,8 +38,8 @@ def _first_error(log: Path) -> str:
 
 
 def build(pytorch: PyTorch, part: str, prefix: Path, log_path: Path) -> None:
-    # Precompiled headers take a gigabyte, which belongs on a local disk. The copy of the sources gives the
-    # compiler the same relative paths each time, for ccache.
+    # Precompiled headers take a gigabyte, which belongs on a local disk. The sources are copied, so that
+    # an upgrade of RankSan cannot change them halfway.
     with tempfile.TemporaryDirectory(prefix="ranksan-build-") as scratch, open(log_path, "wb") as log:
         source = shutil.copytree(SOURCE, Path(scratch, "source"), copy_function=shutil.copyfile)
         for folder, _, _ in os.walk(source):
