@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -48,19 +49,24 @@ def test_a_moved_installation_runs_a_scenario_and_names_its_own_sources(harness,
 
 
 @pytest.mark.parametrize("part", ["probe", "vgpu", "scenarios"])
-def test_the_installed_sources_hold_every_file_of_a_part(prefix, tmp_path, part):
+def test_each_part_configures_from_the_installed_sources(prefix, tmp_path, part):
     settings = [f"-DRANKSAN_PYTHON={sys.executable}", f"-DRANKSAN_PARTS={part}", "-DCMAKE_CXX_COMPILER_WORKS=ON"]
     settings += ["-DRANKSAN_PROGRAM=OFF", "-DRANKSAN_TESTS=OFF"]
     source = prefix / "share/ranksan/source"
     subprocess.run(["cmake", "-S", source, "-B", tmp_path, "-GNinja", *settings], check=True)
-    # Only the project's own headers are looked for, which takes no time. The others are listed as they are written.
-    units = [entry["file"] for entry in json.loads((tmp_path / "compile_commands.json").read_text())]
-    own = [unit for unit in units if unit.startswith(str(source))]
-    listing = subprocess.check_output(
-        ["c++", "-std=c++20", "-M", "-MG", "-nostdinc", "-I.", *own], cwd=source, text=True
-    )
-    headers = {word for word in listing.split() if word.startswith(("harness/", "../", "reports/"))}
-    assert own and [header for header in headers if not (source / header).exists()] == []
+    assert json.loads((tmp_path / "compile_commands.json").read_text())
+
+
+def test_the_installed_sources_hold_every_header_that_they_include(prefix):
+    source = prefix / "share/ranksan/source"
+    folders = [source, source / "core/include", source / "scenarios"]
+    included = [
+        (file, name)
+        for file in source.rglob("*.[ch]pp")
+        for name in re.findall(r'^#include "(.*)"', file.read_text(), re.MULTILINE)
+    ]
+    missing = [(file, name) for file, name in included if not any((f / name).exists() for f in (file.parent, *folders))]
+    assert included and missing == []
 
 
 def test_the_cuda_stand_ins_give_the_layouts_of_nvidias_headers(tmp_path):
