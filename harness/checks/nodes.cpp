@@ -125,7 +125,7 @@ std::optional<Finding> check_failed_start(const trace::Job& job) {
 
 std::string describe_node(const Node& node) {
   const std::string host = node.launch.host.empty() ? "an unknown host" : node.launch.host;
-  return node.launch.node_rank >= 0 ? fmt::format("node {} ({})", node.launch.node_rank, host) : "the node on " + host;
+  return node.launch.node_rank >= 0 ? fmt::format("node {} ({})", node.launch.node_rank, host) : "node " + host;
 }
 
 std::string describe_absent_nodes(const trace::Job& job, const std::vector<trace::World>& worlds) {
