@@ -46,6 +46,9 @@ c10::intrusive_ptr<c10d::ProcessGroup> make_process_group(const GroupState& grou
     // thread often preempts the holder, and a whole time slice is spun away.
     const NoWakeUpPreemption for_gloos_threads;
     const auto gloo = make_backend<Gloo>(group, own_store, Gloo::Options::create_default(group.timeout));
+    // A rank that went on, and ended the group at once, would break the connections that another is still making.
+    if (own_store->add("connected", 1) == std::ssize(group.ranks)) own_store->set("all connected", std::string("yes"));
+    own_store->wait({"all connected"}, group.timeout);
     result->setDefaultBackend(ProcessGroup::GLOO);
     result->setBackend(at::kCPU, ProcessGroup::GLOO, gloo);
     result->setBackend(at::kCUDA, ProcessGroup::GLOO, gloo);
