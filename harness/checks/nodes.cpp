@@ -153,7 +153,11 @@ bool has_vanished_node(const trace::Job& job) { return std::ranges::any_of(job.n
 Finding trace_to_node(const Scene& scene, Finding felt) {
   if (has_vanished_node(scene.job())) {
     std::vector<int> ranks;
-    std::ranges::copy_if(scene.ranks(), std::back_inserter(ranks), [&](int rank) { return has_vanished(scene, rank); });
+    // It may have gone before it had copied a rank's first record.
+    const bool all_nodes_came = describe_absent_nodes(scene.job(), {}).empty();
+    for (int rank = 0; rank < scene.size(); ++rank) {
+      if (scene.has(rank) ? has_vanished(scene, rank) : all_nodes_came) ranks.push_back(rank);
+    }
     Finding finding = vanishing(scene.job(), std::move(ranks));
     finding.locations = as_last_seen(scene, felt.locations);
     finding.hangs = felt.hangs;

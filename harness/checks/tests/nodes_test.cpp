@@ -96,6 +96,9 @@ TEST(Nodes, AVanishedOneIsBlamedAndNotTheRanksThatFeltIt) {
   cluster.end(1);
   EXPECT_EQ(summary(cluster), "rank-died of ranks 2-3");
   EXPECT_THAT(cluster.findings()[0].message, HasSubstr("node 1 (gpu-1) vanished"));
+
+  cluster.job->processes.resize(2);
+  EXPECT_EQ(summary(cluster), "rank-died of ranks 2-3") << "though none of their records had been copied";
 }
 
 TEST(Nodes, ARankThatRaisedIsBlamedThoughANodeVanishedLater) {
