@@ -36,7 +36,8 @@ foreach(manifest IN LISTS manifests)
     # They name the copies beside the program, which move with it. ccache gives the compiler relative paths.
     file(RELATIVE_PATH relative "${PROJECT_BINARY_DIR}" "${CMAKE_CURRENT_SOURCE_DIR}")
     target_compile_options(scenario_${name} PRIVATE "-fdebug-prefix-map=${PROJECT_BINARY_DIR}=."
-      "-fdebug-prefix-map=${CMAKE_CURRENT_SOURCE_DIR}=.." "-fdebug-prefix-map=${relative}=..")
+      "-fdebug-prefix-map=${CMAKE_CURRENT_SOURCE_DIR}=.." "-fdebug-prefix-map=${relative}=.."
+      "-fdebug-prefix-map=${CMAKE_CURRENT_SOURCE_DIR}/${name}=." "-fdebug-prefix-map=${relative}/${name}=.")
     set_target_properties(scenario_${name} PROPERTIES
       OUTPUT_NAME train RUNTIME_OUTPUT_DIRECTORY "${RANKSAN_SHARE_DIR}/scenarios/${name}"
       INSTALL_RPATH "$ORIGIN/../../../../lib")
