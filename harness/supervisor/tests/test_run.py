@@ -201,7 +201,7 @@ def test_a_wait_is_told_after_ten_seconds_and_without_ptrace_too(harness):
     assert outcome.findings == [("rank-stalled", [1])]
     assert "this becomes a finding after 15 s" in outcome.stderr
     assert "(idle)" in outcome.message
-    assert "allow ptrace" in outcome.stderr
+    assert "already holds the rank with ptrace" in outcome.stderr
     assert not harness.survivors()
 
 
