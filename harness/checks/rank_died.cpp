@@ -26,6 +26,8 @@ int wait_status(const Scene& scene, int rank) {
   return scene.gone(rank) != nullptr ? scene.gone(rank)->wait_status : -1;
 }
 
+bool was_dismissed(const Scene& scene, int rank) { return scene.gone(rank) != nullptr && scene.gone(rank)->dismissed; }
+
 bool failed_status(const Scene& scene, int rank) {
   return wait_status(scene, rank) > 0 || (scene[rank].finish && scene[rank].finish->status != 0);
 }
@@ -161,7 +163,11 @@ std::optional<Death> first_death(const Scene& scene, const Disagreement* disagre
   for (const int rank : scene.ranks()) {
     if (const auto found = candidate(scene, rank, disagreement, stranded)) candidates.push_back(*found);
   }
-  // A launcher kills the rest only once one rank has gone.
+  const auto dismissed = [&](const Candidate& it) {
+    return it.death.exit == nullptr && was_dismissed(scene, it.death.rank);
+  };
+  if (!std::ranges::all_of(candidates, dismissed)) std::erase_if(candidates, dismissed);
+  // A launcher that does not tell kills the rest only once one rank has gone.
   Nanos first_gone = INT64_MAX;
   for (const Candidate& it : candidates) {
     if (const trace::Gone* gone = scene.gone(it.death.rank)) first_gone = std::min(first_gone, gone->time);
@@ -197,6 +203,7 @@ Finding explain_death(const Scene& scene, const Death& death, const Disagreement
     const Exit* exit = other ? other->death.exit : nullptr;
     const bool alike = other && (site != 0 ? exit != nullptr && exit->site == site
                                            : exit == nullptr && death.exit == nullptr &&
+                                                 was_dismissed(scene, rank) == was_dismissed(scene, death.rank) &&
                                                  cause(scene, other->death) == cause(scene, death));
     if (rank == death.rank || alike) dead.push_back(rank);
   }

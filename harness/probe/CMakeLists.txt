@@ -7,7 +7,7 @@ function(ranksan_load_into_jobs)
 endfunction()
 
 if(RANKSAN_PROGRAM)
-  add_library(ranksan_preload MODULE preload.cpp)
+  add_library(ranksan_preload MODULE children.cpp preload.cpp)
   # It must not bring a C++ runtime into a job that has its own.
   target_compile_options(ranksan_preload PRIVATE -fno-exceptions)
   target_link_options(ranksan_preload PRIVATE -Wl,--as-needed)

@@ -3,9 +3,11 @@
 #include <fmt/format.h>
 #include <poll.h>
 #include <sys/mman.h>
+#include <sys/wait.h>
 
 #include <algorithm>
 #include <ranges>
+#include <sstream>
 
 #include "harness/supervisor/processes.hpp"
 
@@ -29,12 +31,33 @@ void Observer::add(trace::Fact fact) {
   job()->add(nullptr, std::move(fact));
 }
 
-void Observer::add(pid_t pid, trace::Fact fact) {
-  writer_.write(fact);
+trace::Process* Observer::latest_with(pid_t pid) const {
   auto& processes = job()->processes;
   const auto latest = std::find_if(processes.rbegin(), processes.rend(),
                                    [&](const trace::Process& process) { return process.start.pid == pid; });
-  if (latest != processes.rend()) job()->add(&*latest, std::move(fact));
+  return latest != processes.rend() ? &*latest : nullptr;
+}
+
+void Observer::add(pid_t pid, trace::Fact fact) {
+  writer_.write(fact);
+  if (trace::Process* process = latest_with(pid)) job()->add(process, std::move(fact));
+}
+
+void Observer::add_gone(trace::Gone gone) {
+  gone.dismissed = std::ranges::any_of(signalled_, [&](const auto& entry) {
+    const auto& [pid, signal] = entry.first;
+    const bool died_of_it = gone.wait_status < 0 || WTERMSIG(gone.wait_status) == signal;
+    return pid == gone.pid && died_of_it && latest_with(entry.second) != nullptr;
+  });
+  add(gone.pid, gone);
+}
+
+// A parent tells of a death just after it has taken the status, which may be after the death was seen from here.
+void Observer::take_killed(const trace::Gone& gone) {
+  reaped_[gone.pid] = gone;
+  const trace::Process* process = latest_with(gone.pid);
+  if (process != nullptr && process->gone && process->gone->wait_status < 0)
+    add_gone({gone.pid, std::min(gone.time, process->gone->time), gone.wait_status});
 }
 
 bool Observer::update() {
@@ -43,6 +66,7 @@ bool Observer::update() {
   const bool changed = reader_.update();
   trace::Job& current = *job();
   if (!current.end) current.time = std::max(current.time, time);
+  read_notes();
   for (; processes_seen_ < current.processes.size(); ++processes_seen_) {
     const trace::Process& process = current.processes[processes_seen_];
     const pid_t pid = process.start.pid;
@@ -55,17 +79,16 @@ bool Observer::update() {
       }
     } else if (const auto ended = reaped_.find(pid);
                ended != reaped_.end() && ended->second.time > process.start.time) {
-      add(pid, ended->second);
+      add_gone(ended->second);
     } else if (trace::Descriptor handle = watch_process(pid)) {
       living_[pid] = std::move(handle);
     } else if (!status_of(pid)) {
-      add(pid, trace::Gone{pid, current.time});
+      add_gone({pid, current.time});
     }
   }
   if (current.resolved_sites.size() < current.sites.size()) {
     for (trace::ResolvedSite& site : resolver_.resolve_new_sites(current)) add(std::move(site));
   }
-  read_notes();
   return changed;
 }
 
@@ -89,6 +112,11 @@ void Observer::read_notes() {
     if (line.starts_with("unsupported: ") && is_new(job()->gaps)) add(trace::Unsupported{text});
     if (line.starts_with("gap: ") && is_new(job()->gaps)) add(trace::Gap{text});
     if (line.starts_with("notice: ") && is_new(job()->notices)) add(trace::Notice{text});
+    std::istringstream numbers(text);
+    if (trace::Gone gone; line.starts_with("killed: ") && numbers >> gone.pid >> gone.wait_status >> gone.time)
+      take_killed(gone);
+    if (int pid = 0, signal = 0, failed = 0; line.starts_with("signalled: ") && numbers >> pid >> signal >> failed)
+      signalled_.try_emplace({pid, signal}, failed);
   }
 }
 
@@ -101,7 +129,10 @@ void Observer::note_ended(const std::map<pid_t, int>& reaped) {
     if (poll(&ended, 1, 0) <= 0) return false;
     // Until its parent reaps it, a process's status can be read from outside.
     const auto zombie = status_of(pid);
-    add(pid, reaped_.contains(pid) ? reaped_[pid] : trace::Gone{pid, time, zombie ? zombie->wait_status : -1});
+    read_notes();
+    const auto known = reaped_.find(pid);
+    const bool was_reaped = known != reaped_.end() && known->second.time > latest_with(pid)->start.time;
+    add_gone(was_reaped ? known->second : trace::Gone{pid, time, zombie ? zombie->wait_status : -1});
     return true;
   });
 }

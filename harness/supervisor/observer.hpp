@@ -43,6 +43,9 @@ class Observer {
 
  private:
   void read_notes();
+  void take_killed(const trace::Gone& gone);
+  void add_gone(trace::Gone gone);
+  trace::Process* latest_with(pid_t pid) const;
 
   trace::Writer writer_;
   trace::Reader reader_;
@@ -51,7 +54,9 @@ class Observer {
   Resolver resolver_;
   Inspector inspector_;
   std::map<pid_t, trace::Descriptor> living_;
-  std::map<pid_t, trace::Gone> reaped_;
+  std::map<pid_t, trace::Gone> reaped_;  ///< By this process, or by one of the job.
+  /// Which pid was sent which signal, and the child whose failure the sender had seen before.
+  std::map<std::pair<pid_t, int>, pid_t> signalled_;
   std::size_t processes_seen_ = 0;
 };
 

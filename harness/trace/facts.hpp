@@ -251,7 +251,8 @@ struct ResolvedSite {
 struct Gone {
   int pid = 0;
   Nanos time = 0;
-  int wait_status = -1;  ///< As waitpid gives it. Negative if the process's parent took it first.
+  int wait_status = -1;    ///< As waitpid gives it. Negative if the process's parent took it first.
+  bool dismissed = false;  ///< Its launcher killed it, after another traced process had failed.
 };
 
 struct Thread {

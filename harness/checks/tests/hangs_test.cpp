@@ -272,6 +272,18 @@ TEST(RankDied, ASilentDeathComesBeforeItsVictimsThoughItIsSeenLater) {
   EXPECT_THAT(job.findings()[0].message, HasSubstr("SIGKILL"));
 }
 
+TEST(RankDied, IsNoneThatTheLauncherKilledForIt) {
+  for (const int status : {SIGKILL, SIGTERM, -1}) {
+    Script job(3);
+    for (auto& rank : job.ranks) rank.hang_in_step();
+    job[0].be_dismissed(status);
+    job[1].vanish(status);
+    job[2].be_dismissed(status);
+    job.end(1);
+    EXPECT_EQ(summary(job), "rank-died of rank 1") << status;
+  }
+}
+
 TEST(RankDied, InTheMiddleOfACollectiveAndWithNoKnownStatus) {
   Script job(2);
   job[1].hang_in_step();

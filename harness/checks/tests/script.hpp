@@ -137,6 +137,7 @@ class Script {
     }
     void destroy_group(SiteId site) { add(trace::GroupDestroyed{kDefaultGroup, site, script_.tick(), progress_}); }
     void vanish(int wait_status) { add(trace::Gone{pid(), script_.tick(), wait_status}); }
+    void be_dismissed(int wait_status) { add(trace::Gone{pid(), script_.tick(), wait_status, true}); }
     void finish(int status = 0) {
       add(trace::Finish{script_.tick(), status});
       vanish(status << 8);

@@ -1,6 +1,7 @@
 """The first cause of a death and its line, however the rank goes."""
 
 import os
+import signal
 from pathlib import Path
 
 import pytest
@@ -41,7 +42,44 @@ def test_a_rank_killed_while_it_writes_its_trace(harness):
     """
     outcome = harness.run(harness.job(job))
     assert outcome.findings == [("rank-died", [1])]
+    assert "SIGALRM" in outcome.message
     assert outcome.result["gaps"] == []
+
+
+@pytest.mark.parametrize("name", ["SIGKILL", "SIGTERM"])
+def test_a_killed_rank_whose_launcher_has_ended_the_job_before_ranksan_looks(harness, name):
+    job = f"""
+        dist.all_reduce(torch.ones(1))
+        if rank == 1:
+            Path("launcher").write_text(str(os.getppid()))
+            while not Path("go").exists():
+                time.sleep(0.05)
+            signal.raise_signal(signal.{name})
+        time.sleep(600)
+    """
+    ranksan = harness.start("run", "--out", harness.out, "--", *harness.job(job, imports="from pathlib import Path"))
+    launcher = harness.folder / "launcher"
+    harness.wait_until(lambda: launcher.exists() and launcher.read_text())
+    ranksan.send_signal(signal.SIGSTOP)
+    try:
+        harness.write("", "go")
+        harness.wait_until(lambda: "State:\tZ" in Path("/proc", launcher.read_text(), "status").read_text())
+    finally:
+        ranksan.send_signal(signal.SIGCONT)
+    outcome = harness.finish(ranksan)
+    assert outcome.findings == [("rank-died", [1])]
+    assert outcome.message == f"rank 1 was killed by {name}"
+    assert harness.command("report", "--out", harness.out, harness.out).findings == outcome.findings
+
+
+def test_ranks_that_are_all_killed_alike(harness):
+    job = """
+        dist.all_reduce(torch.ones(1))
+        os.kill(0, signal.SIGKILL)
+    """
+    # The launcher goes with its ranks, and ranksan is in another process group.
+    outcome = harness.run(["setsid", "--wait", *harness.job(job)])
+    assert outcome.findings == [("job-failed", [])]
 
 
 @pytest.mark.parametrize(("how", "words"), [("throw", "a bad sample"), ("crash", "SIGSEGV"), ("exit", "exit(0)")])
