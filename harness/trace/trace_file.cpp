@@ -47,8 +47,11 @@ void TraceFile::read(void* into, std::uint64_t size, std::uint64_t offset) const
 
 std::span<const std::uint8_t> TraceFile::facts(std::uint64_t begin, std::vector<std::uint8_t>& buffer) const {
   const std::uint64_t size = header_.fact_bytes - begin;
-  if (buffer.size() < size) buffer.resize(size);
-  return std::span(buffer).first(try_read(buffer.data(), size, facts_offset(header_.ring_capacity) + begin));
+  // Aligned for the reason that activities are.
+  constexpr std::size_t kAlignment = alignof(Activity);
+  if (buffer.size() < size + kAlignment) buffer.resize(size + kAlignment);
+  const auto aligned = std::span(buffer).subspan(-reinterpret_cast<std::uintptr_t>(buffer.data()) % kAlignment);
+  return aligned.first(try_read(aligned.data(), size, facts_offset(header_.ring_capacity) + begin));
 }
 
 std::span<Activity> TraceFile::activities(std::uint64_t begin, std::uint64_t end, std::vector<Activity>& buffer,

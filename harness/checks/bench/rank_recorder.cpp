@@ -116,7 +116,8 @@ Activity RankRecorder::activity_for(int index) const {
   return it;
 }
 
-std::uint64_t RankRecorder::issue(Activity collective) {
+std::uint64_t RankRecorder::issue(const Activity& call) {
+  Activity collective = call;
   const trace::Signature& what = collective.signature;
   const bool is_message = trace::is_point_to_point(what.op);
   Order& order = orders_[{collective.group, is_message ? what.op : Op::kBarrier, what.root}];

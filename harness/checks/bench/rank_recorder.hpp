@@ -33,7 +33,7 @@ class RankRecorder {
   trace::Nanos next_time();
   void create_groups(const std::vector<trace::Group>& groups, bool every_group);
   trace::Activity activity_for(int index) const;
-  std::uint64_t issue(trace::Activity collective);
+  std::uint64_t issue(const trace::Activity& call);
   void mark(trace::ActivityType type, std::uint64_t id);
   std::uint64_t begin(trace::SpanKind kind, Line line, std::uint64_t subject = 0);
   /// Ends the span that the last line was in, and begins this one's.
