@@ -68,13 +68,22 @@ const Collective* stalled_collective(const Scene& scene, int rank) {
   return !last.completed() && awaited_by(scene, rank, last).empty() ? &last : nullptr;
 }
 
-/// The wait that a stall's headline names. In a large world most ranks wait only for other waiters.
+/// The wait that a stall's headline names. Many ranks may wait only for other waiters.
 const Wait& first_felt(const Stall& stall) {
-  constexpr std::size_t kFewWaiters = 64;
   const auto direct = std::ranges::find_if(stall.waits, [&](const auto& it) {
     return !stall.stalled.empty() && std::ranges::binary_search(it.second.awaited, stall.stalled.front());
   });
-  return (stall.waits.size() <= kFewWaiters || direct == stall.waits.end() ? stall.waits.begin() : direct)->second;
+  return (direct == stall.waits.end() ? stall.waits.begin() : direct)->second;
+}
+
+std::string describe_waiters(const Stall& stall, const std::string& what) {
+  std::vector<int> there;
+  for (const auto& [rank, wait] : stall.waits) {
+    if (trace::describe(wait.collective->signature) == what) there.push_back(rank);
+  }
+  const std::size_t others = stall.waits.size() - there.size();
+  return fmt::format("{} waiting in {}{}", describe_ranks(there), what,
+                     others == 0 ? "" : fmt::format(", and {} more elsewhere", others));
 }
 
 }  // namespace
@@ -154,8 +163,8 @@ Finding explain_stall(const Scene& scene, const Stall& stall) {
   } else {
     const std::string state = state_of(scene, stall.stalled.front());
     finding.ranks = stall.stalled;
-    finding.message = fmt::format("{} made no progress for {} s ({}), with {} waiting in {}",
-                                  describe_ranks(stall.stalled), seconds, state, describe_ranks(waiters), what);
+    finding.message = fmt::format("{} made no progress for {} s ({}), with {}", describe_ranks(stall.stalled), seconds,
+                                  state, describe_waiters(stall, what));
     finding.help =
         state.starts_with("still")
             ? "if this work is meant to take so long, raise --stall-timeout; if not, look for an endless loop"

@@ -228,6 +228,16 @@ TEST(RankStalled, IsAFindingOnlyAtTheTimeoutAndTellsBusyFromIdle) {
   }
 }
 
+TEST(RankStalled, NamesTheWaitThatIsForItAndOnlyTheRanksInThat) {
+  Script job(3);
+  job[0].block_in(message(Op::kRecv, 1), job.line(20));
+  job[1].block_in(message(Op::kRecv, 2), job.line(20));
+  job.wait(300);
+  EXPECT_EQ(summary(job), "rank-stalled of rank 2");
+  EXPECT_THAT(job.findings()[0].message,
+              HasSubstr("with rank 1 waiting in recv float32[1] from rank 2, and 1 more elsewhere"));
+}
+
 TEST(RankStalled, LocalWorkIsProgress) {
   Script job(2);
   job[0].issue(barrier(), job.line(20));
