@@ -58,6 +58,10 @@ supervisor::Listener listener_for(const Arguments& arguments, const supervisor::
           [&](const std::string& text) { console.notice(text); }};
 }
 
+auto in_out_folder(const Arguments& arguments, const auto& use) {
+  return arguments.out.empty() ? supervisor::in_first_free_folder(use) : use(arguments.out);
+}
+
 int run_node(const Arguments& arguments, const supervisor::Seat& seat, const supervisor::OutFolder& out,
              reports::Console& console) {
   reports::check_replaceable(out.path());
@@ -80,7 +84,7 @@ int run_node(const Arguments& arguments, const supervisor::Seat& seat, const sup
 }  // namespace
 
 supervisor::OutFolder open_out(const Arguments& arguments) {
-  auto out = arguments.out.empty() ? supervisor::OutFolder::first_free() : supervisor::OutFolder(arguments.out);
+  auto out = in_out_folder(arguments, [](const std::string& path) { return supervisor::OutFolder(path); });
   reports::check_replaceable(out.path());
   return out;
 }
@@ -91,13 +95,10 @@ int run(const Arguments& arguments) {
   const auto seat =
       supervisor::find_seat(command.arguments, command.environment, arguments.watch.ranks > 0 ? 1 : arguments.nodes);
   reports::Console console(STDERR_FILENO);
-  for (int number = 1; seat.clustered; ++number) {
-    try {
-      const auto path = arguments.out.empty() ? supervisor::OutFolder::default_path(number) : arguments.out.c_str();
+  if (seat.clustered) {
+    return in_out_folder(arguments, [&](const std::string& path) {
       return run_node(arguments, seat, supervisor::OutFolder(path, /*shared=*/true), console);
-    } catch (const supervisor::FolderInUse&) {
-      if (!arguments.out.empty()) throw;
-    }
+    });
   }
   const auto out = open_out(arguments);
   reports::remove_files(out.path());

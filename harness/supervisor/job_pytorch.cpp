@@ -9,6 +9,7 @@
 
 #include "harness/supervisor/installation.hpp"
 #include "harness/supervisor/processes.hpp"
+#include "harness/supervisor/words.hpp"
 
 namespace ranksan::supervisor {
 namespace {
@@ -19,14 +20,6 @@ using Words = std::vector<std::string>;
 constexpr std::size_t kScriptBytesRead = 1 << 16;
 constexpr std::size_t kMostGuesses = 8;
 constexpr std::string_view kBetweenWords = " \t\r\n;&|()'\"`=";
-
-Words split(std::string_view text, std::string_view separators) {
-  Words words;
-  for (std::size_t begin = 0; (begin = text.find_first_not_of(separators, begin)) != std::string_view::npos;) {
-    begin += words.emplace_back(text.substr(begin, text.find_first_of(separators, begin) - begin)).size();
-  }
-  return words;
-}
 
 std::string variable(const Command& command, const std::string& name) {
   const auto found = command.environment.variables().find(name);

@@ -27,20 +27,6 @@ OutFolder::OutFolder(const std::filesystem::path& path, bool shared) : path_(pat
   }
 }
 
-std::filesystem::path OutFolder::default_path(int number) {
-  return number == 1 ? "ranksan-out" : "ranksan-out-" + std::to_string(number);
-}
-
-OutFolder OutFolder::first_free() {
-  for (int number = 1;; ++number) {
-    try {
-      return OutFolder(default_path(number));
-    } catch (const FolderInUse&) {
-      continue;
-    }
-  }
-}
-
 std::filesystem::path OutFolder::fresh_trace_folder() const {
   const auto folder = std::filesystem::absolute(path_ / "trace");
   make_folder(folder);

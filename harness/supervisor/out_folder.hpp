@@ -2,6 +2,7 @@
 
 #include <filesystem>
 #include <stdexcept>
+#include <string>
 
 #include "harness/trace/descriptor.hpp"
 
@@ -16,9 +17,6 @@ class OutFolder {
  public:
   /// Makes it if need be. The nodes of a job have it `shared`. Throws FolderInUse, or std::runtime_error.
   explicit OutFolder(const std::filesystem::path& path, bool shared = false);
-  /// `ranksan-out`, or while that is in use `ranksan-out-2`, and so on.
-  static OutFolder first_free();
-  static std::filesystem::path default_path(int number);
 
   const std::filesystem::path& path() const { return path_; }
   /// The absolute path of the folder for traces. Removes an earlier run's, and nothing else.
@@ -30,5 +28,16 @@ class OutFolder {
   std::filesystem::path path_;
   trace::Descriptor lock_;
 };
+
+/// Calls `use` with `ranksan-out`, or for as long as it throws FolderInUse with `ranksan-out-2` and so on.
+auto in_first_free_folder(const auto& use) {
+  for (int number = 1;; ++number) {
+    try {
+      return use(number == 1 ? "ranksan-out" : "ranksan-out-" + std::to_string(number));
+    } catch (const FolderInUse&) {
+      continue;
+    }
+  }
+}
 
 }  // namespace ranksan::supervisor

@@ -46,8 +46,8 @@ void Timeline::number_groups() {
   }
 }
 
-// Each host's clock counts from its own boot. A collective ends at about the same moment on all of its ranks, so
-// the usual difference between those ends is the difference between the clocks.
+// The checks need the hosts' clocks only within bounds, which is too coarse for lateness. A collective ends at about
+// the same moment on all of its ranks, so the usual difference between those ends is the difference between the clocks.
 void Timeline::match_clocks() {
   std::map<std::string, std::vector<int>> hosts;
   for (const int rank : traced_) hosts[world_.ranks[rank]->start.host].push_back(rank);

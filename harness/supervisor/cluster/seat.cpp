@@ -9,6 +9,8 @@
 #include <stdexcept>
 #include <utility>
 
+#include "harness/supervisor/words.hpp"
+
 namespace ranksan::supervisor {
 namespace {
 
@@ -28,9 +30,7 @@ class Settings {
     constexpr const char* kBetweenWords = " \t\r\n\"';&|()\\";
     std::string flag;
     for (const std::string& argument : command) {
-      for (std::size_t end = 0, begin = 0; (begin = argument.find_first_not_of(kBetweenWords, end)) != argument.npos;) {
-        end = argument.find_first_of(kBetweenWords, begin);
-        const std::string word = argument.substr(begin, end - begin);
+      for (const std::string& word : split(argument, kBetweenWords)) {
         if (!flag.empty()) given_[std::exchange(flag, "")].back() = word;
         const std::string program = word.substr(word.rfind('/') + 1);
         spreads_ = spreads_ || program == "srun" || program == "mpirun" || program == "mpiexec" || program == "ssh";
