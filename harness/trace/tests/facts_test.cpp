@@ -77,8 +77,8 @@ TEST(Facts, ShareTheirEqualLists) {
 }
 
 // A fact that is read and written again must have all that it had. This pins each type's number and field's name.
-TEST(Facts, OfTheFirstReleaseAreReadWhole) {
-  constexpr std::size_t kReleasedTypes = 28;
+TEST(Facts, OfEveryReleaseAreReadWhole) {
+  constexpr std::size_t kReleasedTypes = 32;
   std::set<std::uint32_t> types;
   for (const std::filesystem::path& path : std::filesystem::recursive_directory_iterator(RANKSAN_SAVED_RUNS)) {
     if (path.extension() != kExtension) continue;
