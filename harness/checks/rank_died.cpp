@@ -98,6 +98,36 @@ std::optional<Candidate> candidate(const Scene& scene, int rank, const Disagreem
   return result;
 }
 
+Nanos first_to_go(const Scene& scene, const std::vector<Candidate>& candidates) {
+  Nanos first = INT64_MAX;
+  for (const Candidate& it : candidates) {
+    if (const trace::Gone* gone = scene.gone(it.death.rank)) first = std::min(first, gone->time);
+  }
+  return first;
+}
+
+void drop_killed_by_launcher(const Scene& scene, std::vector<Candidate>& candidates) {
+  const auto dismissed = [&](const Candidate& it) {
+    return it.death.exit == nullptr && was_dismissed(scene, it.death.rank);
+  };
+  if (!std::ranges::all_of(candidates, dismissed)) std::erase_if(candidates, dismissed);
+
+  // A launcher that does not tell kills the rest only once one rank has gone.
+  const Nanos first_gone = first_to_go(scene, candidates);
+  bool any_word = false, only_felt = true;
+  for (const auto& [death, time] : candidates) {
+    any_word = any_word || death.exit != nullptr;
+    only_felt = only_felt && (death.exit == nullptr || (death.victim && death.timed_out == nullptr));
+  }
+  std::erase_if(candidates, [&](const Candidate& it) {
+    if (it.death.exit != nullptr || scene[it.death.rank].finish || it.time <= first_gone) return false;
+    const int status = wait_status(scene, it.death.rank);
+    if (status > 0 && WIFSIGNALED(status) && WTERMSIG(status) == SIGTERM) return true;
+    // A rank that broke the others' connections may yet be seen to go just after them.
+    return any_word && !(only_felt && it.time - first_gone < kSettleTime);
+  });
+}
+
 std::string cause(const Scene& scene, const Death& death) {
   if (death.exit != nullptr) {
     if (death.exit->how == Exit::kSignal) return "crashed with " + death.exit->text;
@@ -163,27 +193,14 @@ std::optional<Death> first_death(const Scene& scene, const Disagreement* disagre
   for (const int rank : scene.ranks()) {
     if (const auto found = candidate(scene, rank, disagreement, stranded)) candidates.push_back(*found);
   }
-  const auto dismissed = [&](const Candidate& it) {
-    return it.death.exit == nullptr && was_dismissed(scene, it.death.rank);
-  };
-  if (!std::ranges::all_of(candidates, dismissed)) std::erase_if(candidates, dismissed);
-  // A launcher that does not tell kills the rest only once one rank has gone.
-  Nanos first_gone = INT64_MAX;
-  for (const Candidate& it : candidates) {
-    if (const trace::Gone* gone = scene.gone(it.death.rank)) first_gone = std::min(first_gone, gone->time);
-  }
-  const bool any_word = std::ranges::any_of(candidates, [](const Candidate& it) { return it.death.exit != nullptr; });
-  std::erase_if(candidates, [&](const Candidate& it) {
-    const int status = wait_status(scene, it.death.rank);
-    const bool terminated = status > 0 && WIFSIGNALED(status) && WTERMSIG(status) == SIGTERM;
-    return it.death.exit == nullptr && !scene[it.death.rank].finish && it.time > first_gone && (any_word || terminated);
-  });
+  drop_killed_by_launcher(scene, candidates);
   if (candidates.empty()) return std::nullopt;
 
   const Candidate& first = *std::ranges::min_element(candidates, {}, [](const Candidate& it) {
     return std::pair(it.death.victim && it.death.timed_out == nullptr, it.time);
   });
   // The supervisor sees a silent death a little after its victims feel it.
+  const Nanos first_gone = first_to_go(scene, candidates);
   for (const Candidate& other : candidates) {
     if (first.death.victim && !other.death.victim && other.time <= first_gone) return other.death;
   }

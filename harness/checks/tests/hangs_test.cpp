@@ -282,6 +282,22 @@ TEST(RankDied, ASilentDeathComesBeforeItsVictimsThoughItIsSeenLater) {
   EXPECT_THAT(job.findings()[0].message, HasSubstr("SIGKILL"));
 }
 
+TEST(RankDied, ASilentDeathComesBeforeAVictimThatIsSeenToGoFirst) {
+  for (const int status : {SIGKILL, 3 << 8, -1}) {
+    Script job(3);
+    job.train(1);
+    job[2].hang_in_step();
+    job[0].fail(job[0].hang_in_step());
+    job[0].exit(Exit::kUncaught, "RuntimeError: connection closed", Script::kBackwardLine);
+    job[0].finish(1);
+    job[1].vanish(status);
+    job[2].be_dismissed(SIGKILL);
+    job.end(1);
+    EXPECT_EQ(summary(job), "rank-died of rank 1") << status;
+    EXPECT_THAT(job.findings()[0].message, testing::Not(HasSubstr("without an error")));
+  }
+}
+
 TEST(RankDied, IsNoneThatTheLauncherKilledForIt) {
   for (const int status : {SIGKILL, SIGTERM, -1}) {
     Script job(3);
