@@ -38,6 +38,13 @@ trace::Process* Observer::latest_with(pid_t pid) const {
   return latest != processes.rend() ? &*latest : nullptr;
 }
 
+// An earlier one is of another process that had its pid.
+std::optional<trace::Gone> Observer::reaping_of(const trace::Process& process) const {
+  const auto found = reaped_.find(process.start.pid);
+  if (found == reaped_.end() || found->second.time <= process.start.time) return std::nullopt;
+  return found->second;
+}
+
 void Observer::add(pid_t pid, trace::Fact fact) {
   writer_.write(fact);
   if (trace::Process* process = latest_with(pid)) job()->add(process, std::move(fact));
@@ -77,9 +84,8 @@ bool Observer::update() {
         add(trace::Gap{"the job has ranks on another machine, " + process.start.host +
                        ": put `ranksan run` on each machine, inside srun or ssh"});
       }
-    } else if (const auto ended = reaped_.find(pid);
-               ended != reaped_.end() && ended->second.time > process.start.time) {
-      add_gone(ended->second);
+    } else if (const auto gone = reaping_of(process)) {
+      add_gone(*gone);
     } else if (trace::Descriptor handle = watch_process(pid)) {
       living_[pid] = std::move(handle);
     } else if (!status_of(pid)) {
@@ -130,9 +136,7 @@ void Observer::note_ended(const std::map<pid_t, int>& reaped) {
     // Until its parent reaps it, a process's status can be read from outside.
     const auto zombie = status_of(pid);
     read_notes();
-    const auto known = reaped_.find(pid);
-    const bool was_reaped = known != reaped_.end() && known->second.time > latest_with(pid)->start.time;
-    add_gone(was_reaped ? known->second : trace::Gone{pid, time, zombie ? zombie->wait_status : -1});
+    add_gone(reaping_of(*latest_with(pid)).value_or(trace::Gone{pid, time, zombie ? zombie->wait_status : -1}));
     return true;
   });
 }

@@ -4,6 +4,7 @@
 
 #include <filesystem>
 #include <map>
+#include <optional>
 #include <vector>
 
 #include "harness/supervisor/inspector.hpp"
@@ -46,6 +47,7 @@ class Observer {
   void take_killed(const trace::Gone& gone);
   void add_gone(trace::Gone gone);
   trace::Process* latest_with(pid_t pid) const;
+  std::optional<trace::Gone> reaping_of(const trace::Process& process) const;
 
   trace::Writer writer_;
   trace::Reader reader_;
