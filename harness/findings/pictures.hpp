@@ -90,7 +90,46 @@ struct EpochOrders {
   std::vector<Epoch> epochs;
 };
 
+/// Two accesses to one thing, each on its own stream or rank, and the order that is missing between them.
+struct UnorderedAccesses {
+  struct Lane {
+    std::string name;
+    std::string access;
+    std::string file;
+    int line = 0;
+  };
+  Lane earlier;
+  Lane later;
+  std::string missing;
+};
+
+/// A table with a row for the ranks that did alike.
+struct RankGrid {
+  struct Cell {
+    std::string text;
+    bool faulty = false;
+  };
+  struct Row {
+    std::vector<int> ranks;
+    std::vector<Cell> cells;
+  };
+  std::string caption;
+  std::vector<std::string> columns;
+  std::vector<Row> rows;
+};
+
+/// Where each rank's time goes.
+struct RankBars {
+  struct Row {
+    int rank = 0;
+    std::vector<double> seconds;  ///< For each phase.
+  };
+  std::string caption;
+  std::vector<std::string> phases;
+  std::vector<Row> rows;
+};
+
 using Picture = std::variant<std::monostate, AlignedCollectives, WaitGraph, DeviceMap, StreamLanes, ShardOverlap,
-                             ReplicaHistory, EpochOrders>;
+                             ReplicaHistory, EpochOrders, UnorderedAccesses, RankGrid, RankBars>;
 
 }  // namespace ranksan::findings

@@ -23,10 +23,12 @@ struct WatchOptions {
   std::uint64_t gpu_memory = 0;
   bool share_gpu = false;
   bool trace_kernels = false;
-  double stall_timeout = 300;  ///< In seconds.
-  bool ends_stalls = false;    ///< At the stall timeout. Otherwise a stall is a warning for as long as it lasts.
-  bool disposable = false;     ///< A test, which has nothing to save: it is killed at a hang, or when asked to stop.
-  bool kill = true;            ///< False: it only observes.
+  std::optional<bool> check_races;  ///< By default, only on virtual GPUs.
+  std::uint32_t stream_seed = 0;    ///< Unless it is zero, virtual GPUs delay their streams as it decides.
+  double stall_timeout = 300;       ///< In seconds.
+  bool ends_stalls = false;         ///< At the stall timeout. Otherwise a stall is a warning for as long as it lasts.
+  bool disposable = false;  ///< A test, which has nothing to save: it is killed at a hang, or when asked to stop.
+  bool kill = true;         ///< False: it only observes.
   findings::Policy policy;
   /// Asked every tick, if it is set. Once it says so, the job is killed and counts as a success.
   std::function<bool()> has_done_enough;

@@ -186,6 +186,21 @@ struct PictureData {
             {"epochs", array_of(epochs, epoch_data)},
             {"omitted", orders.epochs.size() - epochs.size()}};
   }
+
+  Json operator()(const findings::UnorderedAccesses& accesses) const {
+    const auto lane_data = [&](const findings::UnorderedAccesses::Lane& lane) {
+      return Json{{"name", shown(lane.name, kWidestLabel)},
+                  {"access", shown(lane.access, kWidestLabel)},
+                  {"place", shown(describe_place({.file = lane.file, .line = lane.line}, directory), kWidestLabel)}};
+    };
+    return {{"type", "unordered"},
+            {"earlier", lane_data(accesses.earlier)},
+            {"later", lane_data(accesses.later)},
+            {"missing", shown(accesses.missing, kWidestLabel)}};
+  }
+
+  Json operator()(const findings::RankGrid&) const { return nullptr; }
+  Json operator()(const findings::RankBars&) const { return nullptr; }
 };
 
 }  // namespace

@@ -15,6 +15,7 @@ namespace ranksan::trace {
 
 /// The number that it is stored under.
 std::uint32_t type_of(const Fact& fact);
+Allowance allowance_of(const Fact& fact);
 std::vector<std::uint8_t> encode(const Fact& fact);
 
 /// Equal lists in the facts that it decodes share their items.

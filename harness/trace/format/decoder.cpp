@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "harness/trace/format/codec.hpp"
+#include "harness/trace/format/details.hpp"
 #include "harness/trace/format/fields.hpp"
 #include "harness/trace/format/hash.hpp"
 #include "harness/trace/format/unpacker.hpp"
@@ -15,22 +16,40 @@ consteval bool is_unique(std::uint32_t type) {
   return ((Types::kType == type) + ...) == 1 && std::ranges::count(kRetiredTypes, type) == 0;
 }
 
+/// A variant's alternatives as a tuple, with the details in place of Detail.
+template <typename... Types>
+auto stored_types(const std::variant<Types...>&)
+    -> decltype(std::tuple_cat(std::conditional_t<std::is_same_v<Types, Detail>, Details, std::tuple<Types>>()...));
+
 }  // namespace
 
 class Decoder::Fields {
  public:
   Fields(Decoder& decoder, std::span<const std::uint8_t> bytes) : decoder_(decoder), input_(bytes) {}
 
-  template <typename... Types>
-  auto fact(std::uint32_t type, std::type_identity<std::variant<Types...>>) {
-    static_assert((is_unique<Types...>(Types::kType) && ...), "each fact needs a type number of its own");
-    std::optional<std::variant<Types...>> fact;
-    ((type == Types::kType ? read(std::get<Types>(fact.emplace(std::in_place_type<Types>))) : void()), ...);
+  template <typename Variant>
+  std::optional<Variant> fact(std::uint32_t type) {
+    std::optional<Variant> fact;
+    [&]<typename... Types>(std::type_identity<std::tuple<Types...>>) {
+      static_assert((is_unique<Types...>(Types::kType) && ...), "each fact needs a type number of its own");
+      ((type == Types::kType ? read_as<Types>(fact) : void()), ...);
+    }(std::type_identity<decltype(stored_types(*fact))>());
     Unpacker::require(!fact || input_.rest().empty());
     return fact;
   }
 
  private:
+  template <typename Type, typename... Types>
+  void read_as(std::optional<std::variant<Types...>>& fact) {
+    if constexpr ((std::is_same_v<Type, Types> || ...)) {
+      read(std::get<Type>(fact.emplace(std::in_place_type<Type>)));
+    } else {
+      Type value;
+      read(value);
+      fact = Detail(std::move(value));
+    }
+  }
+
   void read(bool& value) { value = input_.boolean(); }
   void read(double& value) { value = input_.real(); }
   void read(std::string& value) { value = input_.text(); }
@@ -84,11 +103,11 @@ class Decoder::Fields {
 };
 
 std::optional<Fact> Decoder::decode(std::uint32_t type, std::span<const std::uint8_t> bytes) {
-  return Fields(*this, bytes).fact(type, std::type_identity<Fact>());
+  return Fields(*this, bytes).fact<Fact>(type);
 }
 
 std::optional<numerics::Record> Decoder::decode_numerics(std::uint32_t type, std::span<const std::uint8_t> bytes) {
-  return Fields(*this, bytes).fact(type, std::type_identity<numerics::Record>());
+  return Fields(*this, bytes).fact<numerics::Record>(type);
 }
 
 }  // namespace ranksan::trace

@@ -1,6 +1,7 @@
 #include <nlohmann/json.hpp>
 
 #include "harness/trace/format/codec.hpp"
+#include "harness/trace/format/details.hpp"
 #include "harness/trace/format/fields.hpp"
 #include "harness/trace/format/layout.hpp"
 
@@ -17,9 +18,27 @@ void to_json(nlohmann::json& json, const Record& record) {
   each_field(record, [&](std::string_view name, const auto& field) { json[std::string(name)] = field; });
 }
 
-std::uint32_t type_of(const Fact& fact) {
-  return std::visit([](const auto& value) { return value.kType; }, fact);
+void to_json(nlohmann::json& json, const Detail& detail) {
+  [&]<typename... Types>(std::type_identity<std::tuple<Types...>>) {
+    ((detail.type() == Types::kType ? to_json(json, *detail.as<Types>()) : void()), ...);
+  }(std::type_identity<Details>());
+  if (json.is_null()) throw std::logic_error("details.hpp lacks the fact of type " + std::to_string(detail.type()));
 }
+
+namespace {
+
+using Label = std::pair<std::uint32_t, Allowance>;
+
+Label label(const Detail& detail) { return {detail.type(), detail.allowance()}; }
+Label label(const auto& value) { return {value.kType, value.kAllowance}; }
+Label label(const Fact& fact) {
+  return std::visit([](const auto& value) { return label(value); }, fact);
+}
+
+}  // namespace
+
+std::uint32_t type_of(const Fact& fact) { return label(fact).first; }
+Allowance allowance_of(const Fact& fact) { return label(fact).second; }
 
 std::vector<std::uint8_t> encode(const Fact& fact) {
   return nlohmann::json::to_msgpack(std::visit([](const auto& value) { return nlohmann::json(value); }, fact));

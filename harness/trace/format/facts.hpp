@@ -10,6 +10,7 @@
 
 #include "harness/trace/format/activity.hpp"
 #include "harness/trace/format/declare.hpp"
+#include "harness/trace/format/detail.hpp"
 #include "harness/trace/format/shared_list.hpp"
 
 namespace ranksan::trace {
@@ -406,6 +407,13 @@ constexpr std::array<std::uint32_t, 1> kRetiredTypes = {8};
 using Fact = std::variant<Start, Site, Join, Group, GroupSeries, GroupDestroyed, Gpu, CuptiAttached, CuptiLost, Context,
                           Model, Origin, Pass, Records, PassOrder, PassTrained, PassExhausted, Samples, Digest,
                           GradientStream, Exit, Finish, KernelName, Gap, Launch, ResolvedSite, Gone, Inspection,
-                          GpuMemory, Unsupported, Notice, Suspension, Busy, Expiry, Interruption, End>;
+                          GpuMemory, Unsupported, Notice, Suspension, Busy, Expiry, Interruption, End, Detail>;
+
+/// Null if the fact is not a detail of this type.
+template <typename Type>
+const Type* detail_of(const Fact& fact) {
+  const auto* detail = std::get_if<Detail>(&fact);
+  return detail != nullptr ? detail->as<Type>() : nullptr;
+}
 
 }  // namespace ranksan::trace

@@ -26,6 +26,8 @@ void shift(Activity& activity, Nanos by) {
 }
 
 void shift(Fact& fact, Nanos by) {
+  if (const auto* detail = std::get_if<Detail>(&fact); detail != nullptr && detail->time_field() != nullptr)
+    move_by(by, *detail->time_field());
   std::visit(
       [&](auto& value) {
         if constexpr (requires { value.time; }) move_by(by, value.time);

@@ -29,6 +29,7 @@ std::string signal_name(int number) {
 }
 
 Nanos time_of(const Fact& fact) {
+  if (const auto* detail = std::get_if<Detail>(&fact)) return detail->time_field() ? *detail->time_field() : 0;
   return std::visit(
       [](const auto& value) -> Nanos {
         if constexpr (requires { value.time; }) return value.time;

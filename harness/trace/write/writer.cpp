@@ -92,7 +92,7 @@ void Writer::write(const Activity& activity) {
 
 void Writer::write(const Fact& fact) {
   const auto body = encode(fact);
-  const Allowance allowance = std::visit([](const auto& value) { return value.kAllowance; }, fact);
+  const Allowance allowance = allowance_of(fact);
   if (allowance == Allowance::kEssential) return append(fact, body);
   const auto [bytes, what] = allowance == Allowance::kTraining ? kTrainingLimit : kStacksLimit;
   if (given_up_.contains(allowance)) return;
