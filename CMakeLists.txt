@@ -32,7 +32,7 @@ if(RANKSAN_PROGRAM)
   find_package(fmt REQUIRED)
   find_package(nlohmann_json REQUIRED)
   # Each uses only those before it.
-  foreach(folder harness/os harness/trace harness/dumps harness/python harness/model harness/findings
+  foreach(folder harness/os harness/trace harness/races harness/dumps harness/python harness/model harness/findings
           harness/checks reports harness/fuzz
           harness/install harness/gpus harness/symbols harness/supervisor harness/attach harness/doctor
           harness/sharing harness/suite/log harness/compare harness/suite harness/bisect harness/cli)

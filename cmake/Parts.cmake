@@ -18,7 +18,7 @@ endforeach()
 
 # These come compiled, so that a first use needs none of the libraries that the program is built with.
 if(NOT RANKSAN_PROGRAM)
-  foreach(library ranksan_trace scenario_common)
+  foreach(library ranksan_trace ranksan_races scenario_common)
     add_library(${library} STATIC IMPORTED)
     set_target_properties(${library} PROPERTIES IMPORTED_LOCATION "${PROJECT_SOURCE_DIR}/prebuilt/lib${library}.a")
   endforeach()

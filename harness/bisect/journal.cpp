@@ -60,6 +60,8 @@ Journal::Journal(std::filesystem::path out, const Request& request, const Space&
       bad_end_(space.bad_end()) {
   identity_["--share-gpu"] = request.watch.share_gpu ? "yes" : "";
   identity_["--trace-kernels"] = request.watch.trace_kernels ? "yes" : "";
+  identity_["--check-races"] = !request.watch.check_races ? "" : *request.watch.check_races ? "yes" : "no";
+  identity_["--delay-streams"] = request.watch.stream_seed == 0 ? "" : std::to_string(request.watch.stream_seed);
   identity_["--reference"] = request.reference.empty() ? "" : hash_of({request.reference});
   identity_["--steps"] = request.steps == 0 ? "" : std::to_string(request.steps);
   if (!request.restart && std::filesystem::exists(out_ / kJournalFile.name)) load();

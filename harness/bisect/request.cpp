@@ -44,6 +44,8 @@ std::vector<std::string> Request::run_flags(const Values& values) const {
   add("--ranks", filled.ranks, defaults.ranks);
   add("--virtual-gpus", filled.virtual_gpus, defaults.virtual_gpus);
   if (filled.virtual_gpus > 0) add("--gpu-memory", filled.gpu_memory, defaults.gpu_memory);
+  if (filled.virtual_gpus > 0) add("--delay-streams", filled.stream_seed, defaults.stream_seed);
+  if (filled.check_races) flags.emplace_back(*filled.check_races ? "--check-races" : "--no-check-races");
   if (filled.share_gpu) flags.emplace_back("--share-gpu");
   if (filled.trace_kernels) flags.emplace_back("--trace-kernels");
   add("--stall-timeout", filled.stall_timeout, defaults.stall_timeout);

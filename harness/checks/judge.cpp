@@ -5,13 +5,24 @@
 #include "harness/checks/check.hpp"
 #include "harness/checks/gaps.hpp"
 #include "harness/checks/hangs/nodes.hpp"
+#include "harness/checks/hangs/rendezvous.hpp"
 #include "harness/checks/unwatched.hpp"
 #include "harness/model/recovery.hpp"
 
 namespace ranksan::checks {
 namespace {
 
-bool stops_job(const Finding& finding) { return finding.kind->stops_job && finding.severity() == Severity::kError; }
+bool stops_job(const Finding& finding) {
+  return (finding.kind->stops_job || finding.stopped_job) && finding.severity() == Severity::kError;
+}
+
+void drop_explained_death(std::vector<Finding>& findings) {
+  const auto cause = std::ranges::find_if(findings, &Finding::stopped_job);
+  const auto death = std::ranges::find_if(findings, [](const Finding& it) { return it.kind->stops_job; });
+  if (cause == findings.end() || death == findings.end()) return;
+  cause->hangs = death->hangs;
+  findings.erase(death);
+}
 
 void mark_recovered(Finding& finding, const char* how) {
   finding.recovered = true;
@@ -32,6 +43,8 @@ void add_once(std::vector<Finding>& findings, Finding finding) {
     same->hangs = same->hangs || finding.hangs;
   }
 }
+
+bool applies_to_loner(const Kind& kind) { return !kind.needs_peers && !kind.stops_job; }
 
 void guarded(auto& entry, const auto& use) {
   if (!entry.failure.empty()) return;
@@ -81,7 +94,20 @@ std::vector<Finding> Judge::judge_world(const World& world, bool replaced, Judge
       std::ranges::move(check.findings({world, causes}), std::back_inserter(findings));
     });
   }
+  drop_explained_death(findings);
   return findings;
+}
+
+void Judge::judge_loners(std::vector<Finding>& findings) {
+  for (const Process& process : job_->processes) {
+    const World world(*job_, {{&process}});
+    for (Entry& entry : entries_) {
+      if (!applies_to_loner(*entry.kind)) continue;
+      guarded(entry, [&](const Check& check) {
+        for (Finding& finding : check.findings({world, {}})) add_once(findings, std::move(finding));
+      });
+    }
+  }
 }
 
 Judgement Judge::judge() {
@@ -90,14 +116,24 @@ Judgement Judge::judge() {
   auto& findings = judgement.findings;
   const auto tables = job.worlds();
   const bool failed = job.end && job.end->how != trace::End::kInterrupted && !job.has_succeeded();
+  const auto unformed = find_failed_rendezvous(job, tables);
+  if (unformed) {
+    findings.push_back(unformed->finding);
+    if (unformed->stuck) judgement.hang = Hang{*unformed->stuck, unformed->finding};
+  }
   for (std::size_t index = 0; index < tables.size(); ++index) {
     const World world(job, tables[index]);
+    if (unformed && unformed->concerns(tables[index])) {
+      judgement.overdue |= has_overdue_rank(world);
+      continue;
+    }
     for (Finding& finding : judge_world(world, !failed && was_restarted(tables, index), judgement)) {
       note_nodes(world, finding);
       finding.world = static_cast<int>(index);
       add_once(findings, std::move(finding));
     }
   }
+  if (tables.empty()) judge_loners(findings);
   if (std::ranges::none_of(findings, stops_job) && !job.unsupported) {
     if (auto finding = cause_outside_ranks(job, tables)) {
       judgement.overdue |= finding->hangs;
@@ -110,6 +146,9 @@ Judgement Judge::judge() {
 
 void Judge::cover(const World& world, int ranks, RunResult& result) {
   const bool watched = job_->origin == trace::Job::Origin::kWatched;
+  const auto busiest = std::ranges::max_element(job_->processes, {}, &Process::last_active);
+  const bool has_loner = world.size() == 0 && busiest != job_->processes.end();
+  const World loner(*job_, has_loner ? trace::RankTable{{&*busiest}} : trace::RankTable());
   for (Entry& entry : entries_) {
     const Kind& kind = *entry.kind;
     Coverage coverage;
@@ -118,7 +157,8 @@ void Judge::cover(const World& world, int ranks, RunResult& result) {
     } else if (kind.needs_own_gpus && job_->launch.share_gpu) {
       coverage = not_applicable("not run, since --share-gpu puts every rank on one GPU");
     } else {
-      guarded(entry, [&](const Check& check) { coverage = check.coverage(world, result.measures); });
+      const World& judged = has_loner && applies_to_loner(kind) ? loner : world;
+      guarded(entry, [&](const Check& check) { coverage = check.coverage(judged, result.measures); });
       if (kind.needs_peers && ranks == 1) coverage = not_applicable("the job has one rank");
     }
     if (!entry.failure.empty()) coverage = could_not_check(entry.failure);

@@ -52,6 +52,8 @@ class Judge {
   };
 
   std::vector<Finding> judge_world(const World& world, bool replaced, Judgement& judgement);
+  /// A process that makes no group can still have the faults that need no peers.
+  void judge_loners(std::vector<Finding>& findings);
   void cover(const World& world, int ranks, RunResult& result);
 
   std::shared_ptr<trace::Job> job_;

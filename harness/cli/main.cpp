@@ -45,6 +45,13 @@ void add_watch_options(CLI::App& command, cli::Arguments& arguments, Count& rank
       ->type_name("SIZE")
       ->check(CLI::PositiveNumber.description(""))
       ->needs(gpus);
+  command.add_option("--delay-streams", watch.stream_seed, "Delay the virtual GPUs' streams, so that races do damage")
+      ->type_name("SEED")
+      ->check(CLI::Range(1U, UINT32_MAX).description(""))
+      ->needs(gpus);
+  command.add_flag_function(
+      "--check-races,!--no-check-races", [&watch](std::int64_t count) { watch.check_races = count > 0; },
+      "Look for races between streams (the default on virtual GPUs only)");
   command.add_flag("--share-gpu", watch.share_gpu, "Run every rank on one GPU, each as a host of its own");
   command.add_flag("--trace-kernels", watch.trace_kernels, "Record the GPUs' kernels and copies for the timeline");
   command.add_option("--stall-timeout", watch.stall_timeout, stall_help)

@@ -34,6 +34,7 @@ struct Finding {
   bool faded = false;                ///< Its details have left the trace, so an earlier judgement may have said more.
   bool recovered = false;            ///< The job went on in spite of it, and succeeded.
   bool unproved = false;             ///< The job may yet go on.
+  bool stopped_job = false;          ///< A rank died of it, so that death is no finding of its own.
   std::string subject;               ///< Tells it from the others of its kind, if its check gives several in one world.
   int world = 0;                     ///< An index into Job::worlds().
 

@@ -4,21 +4,12 @@
 #include <map>
 #include <tuple>
 
+#include "harness/model/median.hpp"
 #include "harness/trace/format/hash.hpp"
 
 namespace ranksan::model {
 
 using trace::Nanos;
-
-namespace {
-
-Nanos lower_median(std::vector<Nanos>& values) {
-  const auto middle = values.begin() + (std::ssize(values) - 1) / 2;
-  std::ranges::nth_element(values, middle);
-  return *middle;
-}
-
-}  // namespace
 
 Arrivals::Arrivals(trace::RankTable table)
     : table_(std::move(table)), groups_(table_.size()), clocks_(table_.size()), total_lateness_(table_.size()) {
@@ -65,7 +56,7 @@ void Arrivals::match_clocks() {
         differences.push_back(end - known->second);
     }
     // With no collective in common, the best guess is that the ranks started together.
-    const Nanos clock = differences.empty() ? table_.ranks[ranks.front()]->start.time : lower_median(differences);
+    const Nanos clock = differences.empty() ? table_.ranks[ranks.front()]->start.time : median(differences);
     for (const int rank : ranks) clocks_[rank] = clock;
     for (const auto& [key, end] : ends) known_ends.try_emplace(key, end - clock);
   }
@@ -90,7 +81,7 @@ void Arrivals::match_collectives() {
     const MatchedCollective matched{.id = static_cast<int>(matched_.size()),
                                     .arrived = static_cast<int>(those.times.size()),
                                     .last_rank = those.last.second,
-                                    .quorum = lower_median(those.times)};
+                                    .quorum = median(std::move(those.times))};
     matched_.emplace(key, matched);
   }
 }

@@ -10,7 +10,7 @@ function(ranksan_load_into_jobs)
 endfunction()
 
 if(RANKSAN_PROGRAM)
-  add_library(ranksan_preload MODULE preload/children.cpp preload/preload.cpp)
+  add_library(ranksan_preload MODULE preload/children.cpp preload/files.cpp preload/preload.cpp)
   # It must not bring a C++ runtime into a job that has its own.
   target_compile_options(ranksan_preload PRIVATE -fno-exceptions)
   target_link_options(ranksan_preload PRIVATE -Wl,--as-needed)
@@ -32,22 +32,28 @@ target_include_directories(ranksan_python SYSTEM PRIVATE "${TORCH_PYTHON_INCLUDE
 set_target_properties(ranksan_python PROPERTIES OUTPUT_NAME "ranksan_python${TORCH_PYTHON_VERSION}")
 
 add_library(ranksan_probe_base OBJECT
-  runtime/call_site.cpp runtime/exits.cpp runtime/patches.cpp runtime/recorder.cpp runtime/threads.cpp
-  c10d/expiry.cpp c10d/groups.cpp numerics/host_sketch.cpp training/schedule.cpp training/steps.cpp training/traffic.cpp)
+  runtime/call_site.cpp runtime/exits.cpp runtime/patches.cpp runtime/recorder.cpp runtime/starvation.cpp
+  runtime/threads.cpp c10d/expiry.cpp c10d/groups.cpp files/opens.cpp files/order.cpp numerics/host_sketch.cpp
+  training/schedule.cpp training/steps.cpp training/traffic.cpp)
 target_compile_definitions(ranksan_probe_base PRIVATE RANKSAN_TORCH_VERSION="${TORCH_VERSION}")
 target_link_libraries(ranksan_probe_base PUBLIC ranksan_trace Threads::Threads)
 
 add_library(ranksan_probe MODULE
-  exports.cpp c10d/completion.cpp c10d/operators.cpp c10d/store_waits.cpp c10d/tap.cpp c10d/timeouts.cpp
+  check_exports.cpp exports.cpp
+  c10d/completion.cpp c10d/operators.cpp c10d/store_waits.cpp c10d/tap.cpp c10d/timeouts.cpp
   numerics/cpp_jobs.cpp numerics/exports.cpp numerics/measures.cpp numerics/perturbation.cpp numerics/randomness.cpp
   numerics/step_recorder.cpp
-  training/cpp_hooks.cpp training/fingerprints.cpp training/models.cpp training/samples.cpp)
+  training/cpp_hooks.cpp training/draws.cpp training/fingerprints.cpp training/models.cpp training/non_finite.cpp
+  training/samples.cpp training/values.cpp)
+set_source_files_properties(training/values.cpp PROPERTIES COMPILE_OPTIONS "-ftree-vectorize;-fvect-cost-model=dynamic")
 target_link_libraries(ranksan_probe PRIVATE ranksan_probe_base ranksan::torch)
 
 if(TORCH_CUDA_MAJOR)
-  target_sources(ranksan_probe_base PRIVATE cuda/cupti_tracer.cpp cuda/gpus.cpp cuda/kernel_tracer.cpp cuda/syncs.cpp)
-  target_sources(ranksan_probe PRIVATE c10d/completion_nccl.cpp cuda/fingerprints.cpp cuda/streams.cpp)
-  target_link_libraries(ranksan_probe_base PUBLIC ranksan::cupti)
+  target_sources(ranksan_probe_base PRIVATE cuda/cupti_tracer.cpp cuda/gpus.cpp cuda/kernel_tracer.cpp cuda/syncs.cpp
+    races/feed.cpp races/nccl_calls.cpp races/runtime_calls.cpp)
+  target_sources(ranksan_probe PRIVATE c10d/completion_nccl.cpp cuda/arrivals.cpp cuda/fingerprints.cpp
+    cuda/producers.cpp cuda/streams.cpp races/allocators.cpp races/operators.cpp)
+  target_link_libraries(ranksan_probe_base PUBLIC ranksan::cupti ranksan_races)
   list(TRANSFORM TORCH_NCCL_BACKENDS REPLACE ".+" "c10d/\\0_work.cpp" OUTPUT_VARIABLE work_sources)
   target_sources(ranksan_probe PRIVATE ${work_sources})
   set_source_files_properties(c10d/nccl2_work.cpp PROPERTIES COMPILE_OPTIONS -fno-access-control)
@@ -76,7 +82,8 @@ if(RANKSAN_TESTS)
   target_include_directories(plain_libtorch_job PRIVATE "${PROJECT_BINARY_DIR}/core/stand-ins" "${PROJECT_SOURCE_DIR}/core/src")
 endif()
 ranksan_add_gtest(traffic_test SOURCES tests/traffic_test.cpp training/traffic.cpp LIBRARIES ranksan_probe_headers ranksan_trace)
-foreach(topic collectives cupti deaths harmless launchers layouts long_runs timeouts training)
+foreach(topic collectives cupti deaths draws files harmless launchers layouts long_runs non_finite races rendezvous
+        stragglers timeouts training)
   ranksan_add_pytest(probe.${topic} tests/test_${topic}.py)
 endforeach()
 ranksan_add_benchmark(collective_bench SOURCES bench/collective_bench.cpp LIBRARIES ranksan::torch)

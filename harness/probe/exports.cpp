@@ -7,15 +7,19 @@
 #include "harness/probe/c10d/tap.hpp"
 #include "harness/probe/cuda/cupti_tracer.hpp"
 #include "harness/probe/cuda/gpus.hpp"
+#include "harness/probe/files/opens.hpp"
 #include "harness/probe/numerics/settings.hpp"
 #include "harness/probe/numerics/step_recorder.hpp"
+#include "harness/probe/races/races.hpp"
 #include "harness/probe/runtime/call_site.hpp"
 #include "harness/probe/runtime/exits.hpp"
 #include "harness/probe/runtime/python_bindings.hpp"
 #include "harness/probe/runtime/recorder.hpp"
 #include "harness/probe/runtime/threads.hpp"
 #include "harness/probe/training/cpp_hooks.hpp"
+#include "harness/probe/training/draws.hpp"
 #include "harness/probe/training/models.hpp"
+#include "harness/probe/training/non_finite.hpp"
 #include "harness/probe/training/own_operators.hpp"
 #include "harness/probe/training/samples.hpp"
 #include "harness/probe/training/schedule.hpp"
@@ -28,12 +32,6 @@ using Word = std::uint64_t;
 
 namespace {
 
-std::vector<at::Tensor> tensors(const int64_t* addresses, int64_t count) {
-  std::vector<at::Tensor> result;
-  for (const int64_t address : std::span(addresses, count)) result.push_back(tensor_at(address));
-  return result;
-}
-
 thread_local std::vector<at::Tensor> inputs;  // Of the forward that is about to begin.
 
 }  // namespace
@@ -45,6 +43,8 @@ void ranksan_attach(const char* folder, const char* python_library) {
   start_recording(folder, python_library != nullptr ? python_library : "");
   guarded(kExits, watch_exits);
   guarded(kCollectives, tap_collectives);
+  race::start();
+  guarded(kTraining, draws::hook);
   guarded(kGpus, subscribe_to_cupti);
   guarded(numerics::kNumerics, numerics::start);
   if (python_library == nullptr) guarded(kCollectives, hook_cpp_training);
@@ -65,8 +65,9 @@ namespace {
 
 void ranksan_hook_failed(const char* module, const char* reason) {
   static constexpr std::pair<std::string_view, Part> kParts[] = {
-      {"groups", kCollectives}, {"threads", kThreads}, {"loaders", kLoaders},
-      {"records", kLoaders},    {"exits", kExits},     {"numerics.hooks", numerics::kNumerics}};
+      {"groups", kCollectives}, {"threads", kThreads},      {"loaders", kLoaders},
+      {"records", kLoaders},    {"exits", kExits},          {"numerics.hooks", numerics::kNumerics},
+      {"races", race::kRaces},  {"channels", files::kFiles}};
   const auto found = std::ranges::find(kParts, module, [](const auto& it) { return it.first; });
   record_failure(found != std::end(kParts) ? found->second : kTraining, reason);
 }
@@ -132,7 +133,7 @@ void ranksan_add_model(std::uint32_t id, const char* wrapper, const char* group,
                        trace::SiteId site, bool data_parallel, const char* inferred) {
   guarded(kTraining, [&] {
     add_model({id, wrapper, {peers, peers + peer_count}, {names, names + count}, {}, site, {}, data_parallel, inferred},
-              group, tensors(parameters, count));
+              group, tensors_at(parameters, count));
   });
 }
 
@@ -145,7 +146,7 @@ void ranksan_stop_comparing(std::uint32_t id) {
 }
 
 void ranksan_take_digest(std::uint32_t model, const int64_t* addresses, int64_t count, bool gradients) {
-  guarded(kTraining, [&] { (gradients ? take_gradient_digest : take_digest)(model, tensors(addresses, count)); });
+  guarded(kTraining, [&] { (gradients ? take_gradient_digest : take_digest)(model, tensors_at(addresses, count)); });
 }
 
 // The graph of a backward that is about to begin keeps the node alive.
@@ -167,6 +168,7 @@ const char* ranksan_activation_group() {
 }
 
 void ranksan_origin(const char* what) {
+  if (std::string_view(what) == trace::Origin::kOptimizer) guarded(kTraining, non_finite::note_optimizer);
   guarded(kTraining, [&] { record_origin(what, has_models()); });
 }
 

@@ -169,13 +169,14 @@ Manifest read_manifest(const fs::path& folder) {
   }
   const Table top(document, "the manifest",
                   {"format", "summary", "source", "ranks", "gpus", "optional_gpus", "share_gpu", "stall_timeout",
-                   "loss", "reference", "bug", "fixed"});
+                   "delay_streams", "loss", "reference", "bug", "fixed"});
   top.integer("format", 1, kFormat);
   Manifest manifest{fs::canonical(folder).filename(), fs::canonical(folder), top.text_or_empty("summary"),
                     top.text_or_empty("source")};
   manifest.ranks = static_cast<int>(top.integer("ranks", 1, kMostRanks).value_or(0));
   read_gpus(top, manifest);
   manifest.stall_timeout = top.integer("stall_timeout", 1, 86400);
+  manifest.stream_seed = static_cast<std::uint32_t>(top.integer("delay_streams", 1, UINT32_MAX).value_or(0));
   manifest.loss = read_loss(top);
   if (top.has("reference")) {
     const Table reference(top["reference"], "[reference]", {"command", "ranks"});

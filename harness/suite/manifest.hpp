@@ -35,7 +35,8 @@ struct Manifest {
   bool gpus_optional = false;  ///< Without real GPUs, the CPU will do.
   bool share_gpu = true;       ///< One real GPU may stand for all.
   std::optional<double> stall_timeout;
-  std::string loss;  ///< A pattern whose group is the loss. Empty: it is not checked.
+  std::uint32_t stream_seed = 0;  ///< On virtual GPUs, as for --delay-streams. Zero: no delays.
+  std::string loss;               ///< A pattern whose group is the loss. Empty: it is not checked.
 
   std::vector<std::string> reference;  ///< The command with which both variants are compared. Empty: none.
   int reference_ranks = 0;

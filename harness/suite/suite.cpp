@@ -101,6 +101,8 @@ class Runner {
                                      .virtual_gpus = placement.on == On::kVirtualGpus ? placement.gpus : 0,
                                      .share_gpu = placement.on == On::kSharedGpu,
                                      .stall_timeout = kStallTimeout};
+    if (manifest.kind == &checks::kStreamRace) options.check_races = true;
+    options.stream_seed = manifest.stream_seed;
     if (is_bug && manifest.stall_timeout) options.stall_timeout = *manifest.stall_timeout;
 
     reports::VariantResult result{.folder = manifest.name + (is_bug ? "/bug" : "/fixed"),

@@ -1,7 +1,7 @@
-# What the probe carries into jobs. It uses two headers of os/, and links nothing of it.
+# What the probe carries into jobs. It uses three headers of os/, and links nothing of it.
 file(GLOB sources CONFIGURE_DEPENDS format/*.cpp secrets/*.cpp write/*.cpp)
 add_library(ranksan_trace STATIC ${sources})
-ranksan_own_headers(ranksan_trace format secrets write ../os/descriptor.hpp ../os/file_limit.hpp)
+ranksan_own_headers(ranksan_trace format secrets write ../os/descriptor.hpp ../os/disks.hpp ../os/file_limit.hpp)
 target_compile_definitions(ranksan_trace PUBLIC XXH_INLINE_ALL)
 target_link_libraries(ranksan_trace PRIVATE nlohmann_json::nlohmann_json)
 # A job's own copy of nlohmann/json must not meet ours.

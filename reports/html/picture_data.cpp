@@ -199,8 +199,38 @@ struct PictureData {
             {"missing", shown(accesses.missing, kWidestLabel)}};
   }
 
-  Json operator()(const findings::RankGrid&) const { return nullptr; }
-  Json operator()(const findings::RankBars&) const { return nullptr; }
+  Json operator()(const findings::RankGrid& grid) const {
+    using Grid = findings::RankGrid;
+    std::vector<const Grid::Row*> rows;
+    for (const Grid::Row& row : grid.rows) rows.push_back(&row);
+    if (rows.size() > kMostRows) std::ranges::stable_partition(rows, [&](auto* row) { return blamed(row->ranks); });
+    const auto label = [](const std::string& text) { return shown(text, kWidestLabel); };
+    const auto cell_data = [&](const Grid::Cell& cell) {
+      return Json{{"text", label(cell.text)}, {"faulty", cell.faulty}};
+    };
+    const auto row_data = [&](const Grid::Row* row) {
+      return Json{{"ranks", rank_ranges(row->ranks)},
+                  {"blamed", blamed(row->ranks)},
+                  {"cells", array_of(first_of(row->cells, kMostColumns), cell_data)}};
+    };
+    return {{"type", "grid"},
+            {"title", label(grid.caption)},
+            {"columns", array_of(first_of(grid.columns, kMostColumns), label)},
+            {"rows", array_of(first_of(rows, kMostRows), row_data)},
+            {"omitted", rows.size() - std::min(rows.size(), kMostRows)}};
+  }
+
+  Json operator()(const findings::RankBars& bars) const {
+    const auto row_data = [&](const findings::RankBars::Row& row) {
+      return Json{
+          {"ranks", rank_ranges({row.rank})}, {"blamed", blamed(std::array{row.rank})}, {"seconds", row.seconds}};
+    };
+    return {{"type", "bars"},
+            {"title", bars.caption},
+            {"phases", bars.phases},
+            {"rows", array_of(first_of(bars.rows, kMostRows), row_data)},
+            {"omitted", bars.rows.size() > kMostRows}};
+  }
 };
 
 }  // namespace

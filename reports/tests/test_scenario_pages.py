@@ -19,6 +19,12 @@ PICTURES = {
     "duplicate-shards": "shards",
     "replica-divergence": "replicas",
     "numerical-divergence": None,
+    "stream-race": "unordered",
+    "non-finite": "grid",
+    "file-race": "unordered",
+    "rendezvous-failed": "grid",
+    "duplicate-rng": None,
+    "straggler": "bars",
     "stream-mismatch": "streams",
     "repeated-epoch-order": "epochs",
 }

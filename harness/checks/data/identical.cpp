@@ -71,25 +71,6 @@ int compare_losses(Steps steps, int a, int b) {
   return balance;
 }
 
-/// The ranks with which one splits its sequences: it passes them activations, in a ring or all to all. Experts are
-/// sent theirs all to all too, but only after their counts.
-std::set<int> sequence_peers(const World& world, int rank) {
-  std::set<int> peers;
-  std::map<const SharedGroup*, bool> sends_counts;
-  for (const Collective& it : world[rank].collectives) {
-    const trace::Signature& what = it.signature;
-    if (it.progress.forwards == 0) continue;
-    if (trace::is_point_to_point(what.op) && trace::is_floating(what) && it.has(trace::kInBackward))
-      peers.insert(what.root);
-    const SharedGroup* group = what.op == trace::Op::kAllToAll ? world.group_of(rank, it) : nullptr;
-    if (group != nullptr) sends_counts[group] |= !trace::is_floating(what);
-  }
-  for (const auto& [group, counts] : sends_counts) {
-    if (!counts) peers.insert(group->ranks.begin(), group->ranks.end());
-  }
-  return peers;
-}
-
 /// Whether the rank adds up or gathers numbers with the other between a forward and its backward. Without that, the
 /// parts of a sequence cannot come to one loss.
 bool joins_results(const World& world, int rank, int other) {
@@ -144,6 +125,23 @@ struct Likeness {
 };
 
 }  // namespace
+
+std::set<int> sequence_peers(const World& world, int rank) {
+  std::set<int> peers;
+  std::map<const SharedGroup*, bool> sends_counts;
+  for (const Collective& it : world[rank].collectives) {
+    const trace::Signature& what = it.signature;
+    if (it.progress.forwards == 0) continue;
+    if (trace::is_point_to_point(what.op) && trace::is_floating(what) && it.has(trace::kInBackward))
+      peers.insert(what.root);
+    const SharedGroup* group = what.op == trace::Op::kAllToAll ? world.group_of(rank, it) : nullptr;
+    if (group != nullptr) sends_counts[group] |= !trace::is_floating(what);
+  }
+  for (const auto& [group, counts] : sends_counts) {
+    if (!counts) peers.insert(group->ranks.begin(), group->ranks.end());
+  }
+  return peers;
+}
 
 bool shares_only_noise(const std::vector<std::vector<Stream>>& by_model) {
   std::vector<Likeness> alike, different;

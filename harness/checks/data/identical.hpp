@@ -14,6 +14,10 @@ struct Identical {
   std::set<int> rightly_share;  ///< Each has the batches of a rank outside this set, and does other work on them.
 };
 
+/// The ranks with which one splits its sequences: it passes them activations, in a ring or all to all. Experts are
+/// sent theirs all to all too, but only after their counts.
+std::set<int> sequence_peers(const World& world, int rank);
+
 /// This also works on data with few distinct rows.
 Identical find_identical(const World& world, const std::vector<Window>& windows);
 

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "harness/checks/hangs/nodes.hpp"
+#include "harness/checks/hangs/rendezvous.hpp"
 #include "harness/model/nodes.hpp"
 #include "harness/model/recovery.hpp"
 #include "harness/trace/read/earlier.hpp"
@@ -14,7 +15,8 @@ namespace {
 constexpr std::size_t kMostRanksInspected = Finding::kMostSides;
 
 Finding explain_stall(const World& world, const Stall& stall) {
-  return (stall.stalled.empty() ? explain_stalled_collective : explain_stalled_ranks)(world, stall);
+  const auto explain = stall.stalled.empty() ? explain_stalled_collective : explain_stalled_ranks;
+  return trace_to_rendezvous(world, stall, explain(world, stall));
 }
 
 Waiting describe_waiting(const World& world, const Stall& stall, const Finding& finding) {

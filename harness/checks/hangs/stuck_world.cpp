@@ -120,6 +120,12 @@ std::optional<StuckWorld> prove_stuck(const World& world) {
   return order_timeouts(world, waits);
 }
 
+std::optional<StuckWorld> give_up_forming(const World& world) {
+  const auto is_idle = [&](int rank) { return world.job().elapsed(last_event(world[rank])) >= kIdleTime; };
+  if (world.job().end || !std::ranges::all_of(world.ranks(), is_idle)) return std::nullopt;
+  return order_timeouts(world, find_waits(world));
+}
+
 bool has_overdue_rank(const World& world) {
   const trace::Job& job = world.job();
   const Nanos busy = last_busy(job);

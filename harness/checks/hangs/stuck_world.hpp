@@ -22,6 +22,9 @@ struct StuckWorld {
 
 std::optional<StuckWorld> prove_stuck(const World& world);
 
+/// For a world that is known never to form, whichever ranks it lacks. Empty until its ranks have been idle for long.
+std::optional<StuckWorld> give_up_forming(const World& world);
+
 /// Whether a rank that waits, or that has been made to time out, has been idle for the stall timeout.
 bool has_overdue_rank(const World& world);
 

@@ -10,6 +10,7 @@
 #include "harness/probe/c10d/timeouts.hpp"
 #include "harness/probe/runtime/background_thread.hpp"
 #include "harness/probe/runtime/recorder.hpp"
+#include "harness/probe/runtime/starvation.hpp"
 #include "harness/probe/runtime/threads.hpp"
 
 namespace ranksan::probe {
@@ -43,6 +44,7 @@ void respond() {
   constexpr std::chrono::milliseconds kPeriod{100};
   for (std::pair<std::uint64_t, std::uint64_t> answered;; std::this_thread::sleep_for(kPeriod)) {
     guarded(kThreads, recount_threads);
+    guarded(kThreads, measure_starvation);
     const trace::ExpiryRequest request = expiry_request();
     const std::pair asked(request.round, request.collective);
     if (request.round == 0 || asked == answered || trace::now() < request.due) continue;

@@ -8,6 +8,9 @@
 #include "harness/probe/c10d/expiry.hpp"
 #include "harness/probe/cuda/cupti_tracer.hpp"
 #include "harness/probe/cuda/gpus.hpp"
+#include "harness/probe/files/opens.hpp"
+#include "harness/probe/files/order.hpp"
+#include "harness/probe/races/races.hpp"
 #include "harness/probe/runtime/call_site.hpp"
 #include "harness/probe/runtime/recorder.hpp"
 #include "harness/probe/runtime/threads.hpp"
@@ -29,6 +32,7 @@ struct State {
 };
 
 std::atomic<bool> has_unrecorded = false;
+std::atomic<int> joined_rank = 0, joined_size = 0;
 
 // A series is held back while it may grow: until the process issues a collective, such as its own group's creation.
 void record_series() {
@@ -71,9 +75,11 @@ void Group::issue(trace::Activity& collective, c10d::Backend* backend) {
     history_ = trace::hash_of(history_, trace::agreement_key(collective.signature));
   }
   record(collective);
+  files::note_issued(collective, description_.size == joined_size, joined_rank);
 }
 
 void Group::take_back(const trace::Activity& collective) {
+  files::note_refused(collective, description_.size == joined_size);
   const std::lock_guard lock(mutex_);
   if (trace::is_point_to_point(collective.signature.op)) {
     messages(collective.signature) = collective.sequence;
@@ -88,6 +94,7 @@ void join(int rank, int world_size, const std::string& address) {
   auto& state = immortal<State>();
   const std::lock_guard lock(state.mutex);
   const bool first = !state.joined;
+  files::reset_order();
   // It tries again, and the other ranks may still be at their first try.
   if (!first && !state.formed && state.joined->rank == rank && state.joined->world_size == world_size) return;
   if (!first) {
@@ -101,22 +108,18 @@ void join(int rank, int world_size, const std::string& address) {
   }
   const std::string rendezvous = rendezvous_from_environment();
   state.joined = trace::Join{rank, world_size, rendezvous.empty() ? address : rendezvous};
+  joined_rank = rank;
+  joined_size = world_size;
   record(*state.joined);
   if (first) announce_cupti();
+  race::announce();
+  files::announce();
   start_responder();
 }
 
-int world_size() {
-  auto& state = immortal<State>();
-  const std::lock_guard lock(state.mutex);
-  return state.joined ? state.joined->world_size : 0;
-}
+int world_size() { return joined_size; }
 
-int own_rank() {
-  auto& state = immortal<State>();
-  const std::lock_guard lock(state.mutex);
-  return state.joined ? state.joined->rank : 0;
-}
+int own_rank() { return joined_rank; }
 
 std::shared_ptr<Group> add_group(const std::string& key, trace::Group description) {
   description.site = current_site();
@@ -194,6 +197,7 @@ std::uint64_t begin_destroying_group(const std::string& name) {
 
 void advance_collective(std::uint64_t collective, trace::ActivityType type) {
   if (collective == 0) return;
+  if (type == trace::ActivityType::kCompleted || type == trace::ActivityType::kFailed) files::note_ended(collective);
   trace::Activity activity{.type = type, .id = collective};
   const auto no_expiry = hold_off_expiry();
   record(activity);

@@ -120,6 +120,14 @@ std::optional<c10::Device> Operator::device(Arguments arguments) const {
   return std::nullopt;
 }
 
+at::Tensor Operator::summand(Arguments arguments, const trace::Signature& signature) const {
+  using Reduction = c10d::ReduceOp;
+  const auto reduction = signature.reduction;
+  if (reduction != Reduction::SUM && reduction != Reduction::AVG && reduction != Reduction::PREMUL_SUM) return {};
+  const Tensors inputs = tensors_in(arguments[group_ - 1]);
+  return inputs.empty() ? at::Tensor() : *inputs.back();
+}
+
 int Operator::named_device(Arguments arguments) const {
   if (!device_ids_ || arguments[*device_ids_].toListRef().empty()) return -1;
   return static_cast<int>(arguments[*device_ids_].toListRef()[0].toInt());

@@ -27,6 +27,8 @@ class Operator {
   c10d::ProcessGroup& process_group(Arguments arguments) const;
   /// Of the first tensor.
   std::optional<c10::Device> device(Arguments arguments) const;
+  /// What a sum or an average is about to take from this rank. Of several tensors, the last. Otherwise undefined.
+  at::Tensor summand(Arguments arguments, const trace::Signature& signature) const;
   /// The GPU that a barrier was told to use, or -1.
   int named_device(Arguments arguments) const;
   bool is_async(Arguments arguments) const;

@@ -9,11 +9,13 @@
 #include "harness/probe/c10d/completion.hpp"
 #include "harness/probe/c10d/completion_nccl.hpp"
 #include "harness/probe/c10d/operators.hpp"
+#include "harness/probe/cuda/arrivals.hpp"
 #include "harness/probe/cuda/cupti_tracer.hpp"
 #include "harness/probe/cuda/gpus.hpp"
 #include "harness/probe/runtime/call_site.hpp"
 #include "harness/probe/runtime/exits.hpp"
 #include "harness/probe/runtime/recorder.hpp"
+#include "harness/probe/training/non_finite.hpp"
 #include "harness/probe/training/steps.hpp"
 
 namespace ranksan::probe {
@@ -71,6 +73,14 @@ class Tap final : public c10::OperatorKernel {
     const auto group =
         guarded(kCollectives, [&] { return issue(torch::jit::last(*stack, operator_.argument_count()), collective); });
     if (!group) return handle.redispatchBoxed(keys & kBelow, stack);
+    if (trace::is_floating(collective.signature) &&
+        with_traffic([](const Traffic& it) { return it.follows_backward(); })) {
+      guarded(kTraining, [&] {
+        non_finite::look_at_gradients(
+            operator_.summand(torch::jit::last(*stack, operator_.argument_count()), collective.signature), collective);
+      });
+    }
+    if (collective.signature.nccl) guarded(kGpus, [&] { time_arrival(collective); });
     try {
       const InsideCollective inside;
       handle.redispatchBoxed(keys & kBelow, stack);

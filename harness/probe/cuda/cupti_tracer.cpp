@@ -3,6 +3,7 @@
 #include <cupti.h>
 #include <dlfcn.h>
 
+#include <algorithm>
 #include <atomic>
 #include <cstdlib>
 #include <mutex>
@@ -12,6 +13,8 @@
 #include "harness/probe/cuda/gpus.hpp"
 #include "harness/probe/cuda/kernel_tracer.hpp"
 #include "harness/probe/cuda/syncs.hpp"
+#include "harness/probe/races/races.hpp"
+#include "harness/probe/races/runtime_calls.hpp"
 #include "harness/probe/runtime/call_site.hpp"
 #include "harness/probe/runtime/recorder.hpp"
 #include "harness/probe/training/steps.hpp"
@@ -137,6 +140,15 @@ void on_runtime_call(CUpti_CallbackId callback, const CUpti_CallbackData& call) 
   }
 }
 
+void feed_race_detector(CUpti_CallbackId callback, const CUpti_CallbackData& call) {
+  static const bool wanted = race::is_wanted();
+  if (!wanted || call.callbackSite != CUPTI_API_EXIT) return;
+  if (*static_cast<const cudaError_t*>(call.functionReturnValue) != cudaSuccess) return;
+  std::uint32_t device = 0;
+  if (call.context != nullptr) cuptiGetDeviceId(call.context, &device);
+  race::on_runtime_call(callback, call.functionParams, static_cast<int>(device));
+}
+
 void CUPTIAPI on_callback(void*, CUpti_CallbackDomain domain, CUpti_CallbackId callback, const void* data) {
   // A forked rank selects its GPU before it joins the job, and a stray context may be opened that early.
   if (domain == CUPTI_CB_DOMAIN_RESOURCE && callback == CUPTI_CBID_RESOURCE_CONTEXT_CREATED) resume_after_fork();
@@ -144,8 +156,10 @@ void CUPTIAPI on_callback(void*, CUpti_CallbackDomain domain, CUpti_CallbackId c
     if (domain == CUPTI_CB_DOMAIN_RESOURCE) {
       CUcontext context = static_cast<const CUpti_ResourceData*>(data)->context;
       if (callback == CUPTI_CBID_RESOURCE_CONTEXT_CREATED) on_context(context);
-    } else if (domain == CUPTI_CB_DOMAIN_RUNTIME_API && !OwnCudaCalls::active()) {
-      on_runtime_call(callback, *static_cast<const CUpti_CallbackData*>(data));
+    } else if (domain == CUPTI_CB_DOMAIN_RUNTIME_API) {
+      const auto& call = *static_cast<const CUpti_CallbackData*>(data);
+      if (!OwnCudaCalls::active() && std::ranges::count(kRuntimeCalls, callback) > 0) on_runtime_call(callback, call);
+      feed_race_detector(callback, call);
     }
   });
 }
@@ -157,6 +171,8 @@ CUptiResult enable_callbacks(CUpti_SubscriberHandle handle) {
   };
   enable(CUPTI_CB_DOMAIN_RESOURCE, CUPTI_CBID_RESOURCE_CONTEXT_CREATED);
   for (const auto callback : kRuntimeCalls) enable(CUPTI_CB_DOMAIN_RUNTIME_API, callback);
+  if (!race::is_wanted()) return status;
+  for (const auto callback : race::runtime_calls()) enable(CUPTI_CB_DOMAIN_RUNTIME_API, callback);
   return status;
 }
 
@@ -174,7 +190,8 @@ void subscribe_to_cupti() {
     if (status != CUPTI_SUCCESS) cuptiUnsubscribe(handle);
   }
   subscription = status;
-  if (status == CUPTI_SUCCESS) subscriber = handle;
+  if (status != CUPTI_SUCCESS) return race::observe_without_cupti();
+  subscriber = handle;
 }
 
 void announce_cupti() {
@@ -195,6 +212,8 @@ void release_cupti() {
   CUpti_SubscriberHandle handle = OwnCudaCalls::active() ? nullptr : subscriber.exchange(nullptr);
   if (handle == nullptr) return;
   stop_tracing_kernels();
+  // First, so that no wait goes unseen. To see one twice does no harm.
+  race::observe_without_cupti();
   cuptiUnsubscribe(handle);
   guarded(kGpus, [] { record_loss("the job took CUPTI for a profiler of its own", true); });
 }

@@ -3,6 +3,7 @@
 #include <cuda_runtime_api.h>
 
 #include "harness/probe/cuda/gpus.hpp"
+#include "harness/probe/races/runtime_calls.hpp"
 #include "harness/probe/runtime/call_site.hpp"
 #include "harness/probe/runtime/patches.hpp"
 #include "harness/probe/runtime/recorder.hpp"
@@ -20,8 +21,9 @@ cudaError_t as_sync(Arguments... arguments) {
 
 // A copy to or from pageable memory may block in spite of its name.
 cudaError_t copy_async(void* to, const void* from, std::size_t bytes, cudaMemcpyKind kind, cudaStream_t stream) {
-  return kind == cudaMemcpyDeviceToDevice ? cudaMemcpyAsync(to, from, bytes, kind, stream)
-                                          : as_sync<cudaMemcpyAsync, trace::kOneStream>(to, from, bytes, kind, stream);
+  constexpr auto kCopy = RANKSAN_OBSERVED(cudaMemcpyAsync, v3020);
+  return kind == cudaMemcpyDeviceToDevice ? kCopy(to, from, bytes, kind, stream)
+                                          : as_sync<kCopy, trace::kOneStream>(to, from, bytes, kind, stream);
 }
 
 }  // namespace
@@ -32,15 +34,23 @@ SpanId begin_sync(std::uint64_t extent) {
   return site != 0 || !on_side_thread() ? begin_span(trace::SpanKind::kSync, site, extent) : 0;
 }
 
-void record_syncs_without_cupti() {
+void replace_runtime_call(const char* function, void* replacement) {
   // Not in the preloaded library, which would also take the calls that other libraries make to another CUDA runtime.
+  for (const char* library : {"/libtorch_cuda.so", "/libc10_cuda.so", "/libtorch_python.so"})
+    replace_import(library, function, replacement);
+}
+
+void record_syncs_without_cupti() {
+  // These take the place of the race detector's replacements, so they feed it too.
+  constexpr auto kDevice = RANKSAN_OBSERVED(cudaDeviceSynchronize, v3020);
+  constexpr auto kStream = RANKSAN_OBSERVED(cudaStreamSynchronize, v3020);
+  constexpr auto kEvent = RANKSAN_OBSERVED(cudaEventSynchronize, v3020);
   const auto replace = [](const char* function, auto* replacement) {
-    for (const char* library : {"/libtorch_cuda.so", "/libc10_cuda.so", "/libtorch_python.so"})
-      replace_import(library, function, reinterpret_cast<void*>(replacement));
+    replace_runtime_call(function, reinterpret_cast<void*>(replacement));
   };
-  replace("cudaDeviceSynchronize", &as_sync<cudaDeviceSynchronize, trace::kWholeGpu>);
-  replace("cudaStreamSynchronize", &as_sync<cudaStreamSynchronize, trace::kOneStream, cudaStream_t>);
-  replace("cudaEventSynchronize", &as_sync<cudaEventSynchronize, trace::kOneStream, cudaEvent_t>);
+  replace("cudaDeviceSynchronize", &as_sync<kDevice, trace::kWholeGpu>);
+  replace("cudaStreamSynchronize", &as_sync<kStream, trace::kOneStream, cudaStream_t>);
+  replace("cudaEventSynchronize", &as_sync<kEvent, trace::kOneStream, cudaEvent_t>);
   replace("cudaMemcpyAsync", &copy_async);
 }
 

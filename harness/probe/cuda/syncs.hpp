@@ -10,5 +10,7 @@ SpanId begin_sync(std::uint64_t extent);
 
 /// For a process that lacks CUPTI: records the syncs that PyTorch's own libraries make.
 void record_syncs_without_cupti();
+/// Redirects libtorch's calls of a function of the CUDA runtime.
+void replace_runtime_call(const char* function, void* replacement);
 
 }  // namespace ranksan::probe

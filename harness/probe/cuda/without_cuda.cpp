@@ -2,10 +2,13 @@
 #include <stdexcept>
 
 #include "harness/probe/c10d/completion_nccl.hpp"
+#include "harness/probe/cuda/arrivals.hpp"
 #include "harness/probe/cuda/cupti_tracer.hpp"
 #include "harness/probe/cuda/fingerprints.hpp"
 #include "harness/probe/cuda/gpus.hpp"
+#include "harness/probe/cuda/producers.hpp"
 #include "harness/probe/cuda/streams.hpp"
+#include "harness/probe/races/races.hpp"
 
 namespace ranksan::probe {
 namespace {
@@ -20,6 +23,16 @@ void release_cupti() {}
 void record_gpu(int) {}
 void settle_gpu_events() {}
 
+void race::start() {}
+void race::announce() {}
+void race::read_on_host(std::int64_t, const char*) {}
+std::uint64_t race::begin_host_view(std::int64_t) { return 0; }
+void race::end_host_view(std::uint64_t) {}
+
+std::shared_ptr<Producers> find_producers(const at::Tensor&) { return nullptr; }
+
+void describe(const Producers&, trace::NonFinite&) { no_gpu(); }
+void time_arrival(const trace::Activity&) { no_gpu(); }
 void prepare_nccl(trace::Activity&, const c10d::Backend&) { no_gpu(); }
 bool dump_flight_recorder(c10d::Backend&) { no_gpu(); }
 void watch_nccl(const trace::Activity&, const c10d::Work*) { no_gpu(); }

@@ -2,7 +2,6 @@
 // any of them go. Only the launcher then knows which went first, and how, so its waits and signals are noted here.
 //
 // These functions are called in signal handlers too: nothing here may lock or allocate.
-#include <dlfcn.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 
@@ -12,20 +11,12 @@
 #include <csignal>
 #include <ctime>
 
+#include "harness/probe/preload/hidden.hpp"
 #include "harness/probe/runtime/notes.hpp"
 
 namespace {
 
-template <typename Function>
-struct Hidden {
-  const char* name;
-  std::atomic<Function*> found = nullptr;
-
-  Function* get() {
-    if (found == nullptr) found = reinterpret_cast<Function*>(dlsym(RTLD_NEXT, name));
-    return found;
-  }
-};
+using ranksan::probe::Hidden;
 
 constinit Hidden<pid_t(int*)> next_wait{"wait"};
 constinit Hidden<pid_t(pid_t, int*, int)> next_waitpid{"waitpid"};

@@ -7,6 +7,7 @@
 #include <cstring>
 
 #include "harness/install/fit.hpp"
+#include "harness/probe/preload/file_listener.hpp"
 #include "harness/probe/preload/next_symbol.hpp"
 #include "harness/probe/runtime/notes.hpp"
 
@@ -56,6 +57,8 @@ extern "C" [[gnu::visibility("default")]] int ranksan_load_probe(const char* pyt
     return 0;
   }
   reinterpret_cast<void (*)(const char*, const char*)>(dlsym(probe, "ranksan_attach"))(folder, python_library);
+  ranksan::probe::file_listener =
+      static_cast<const ranksan::probe::FileListener*>(dlsym(probe, "ranksan_file_listener"));
   return 1;
 }
 

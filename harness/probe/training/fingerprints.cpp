@@ -155,16 +155,22 @@ void read_number(const at::Tensor& tensor, std::function<void(double)> then) {
   tensor.is_cpu() ? convert(tensor.const_data_ptr()) : read_from_gpu(tensor, convert);
 }
 
-std::uint64_t fingerprint_generators(c10::Device device) {
+// Without its lock: a thread that draws holds that for its whole kernel, and a torn state only looks like a draw.
+std::uint64_t fingerprint_generator(const at::Generator& generator) {
+  if (generator.device().is_cpu()) {
+    const auto state = generator.get<at::CPUGeneratorImpl>()->engine().data();
+    return trace::hash_of(state.seed_, state.left_, state.state_[0]);
+  }
   const OwnCudaCalls own;
-  if (device.is_cuda() && is_being_captured(device)) return 0;
-  // Without the generators' locks: a thread that draws holds one for its whole kernel, and a torn state only looks
-  // like a draw.
-  const auto state = at::detail::getDefaultCPUGenerator().get<at::CPUGeneratorImpl>()->engine().data();
-  const std::uint64_t on_host = trace::hash_of(state.seed_, state.left_, state.state_[0]);
+  if (!generator.device().is_cuda() || is_being_captured(generator.device())) return 0;
+  return trace::hash_of(generator.current_seed(), generator.get_offset());
+}
+
+std::uint64_t fingerprint_generators(c10::Device device) {
+  const std::uint64_t on_host = fingerprint_generator(at::detail::getDefaultCPUGenerator());
   if (!device.is_cuda()) return on_host;
-  const at::Generator& generator = at::globalContext().defaultGenerator(device);
-  return trace::hash_of(on_host, generator.current_seed(), generator.get_offset());
+  const std::uint64_t on_gpu = fingerprint_generator(at::globalContext().defaultGenerator(device));
+  return on_gpu != 0 ? trace::hash_of(on_host, on_gpu) : 0;
 }
 
 }  // namespace ranksan::probe

@@ -18,6 +18,8 @@ std::int64_t fingerprint_rows(const std::vector<at::Tensor>& batch, std::int64_t
 void fingerprint_tensors(const std::vector<at::Tensor>& tensors, std::function<void(Fingerprints)> then);
 /// Does nothing unless the tensor is one floating-point number that can be read.
 void read_number(const at::Tensor& tensor, std::function<void(double)> then);
+/// Zero while a graph is captured on its GPU.
+std::uint64_t fingerprint_generator(const at::Generator& generator);
 /// Of the states of the CPU's default generator and the device's. Zero while a graph is captured.
 std::uint64_t fingerprint_generators(c10::Device device);
 

@@ -4,6 +4,7 @@
 #include <torch/csrc/autograd/variable.h>
 
 #include <map>
+#include <numeric>
 #include <set>
 
 #include "harness/probe/c10d/groups.hpp"
@@ -11,9 +12,13 @@
 #include "harness/probe/cuda/streams.hpp"
 #include "harness/probe/runtime/call_site.hpp"
 #include "harness/probe/runtime/recorder.hpp"
+#include "harness/probe/runtime/starvation.hpp"
+#include "harness/probe/training/draws.hpp"
 #include "harness/probe/training/fingerprints.hpp"
+#include "harness/probe/training/non_finite.hpp"
 #include "harness/probe/training/samples.hpp"
 #include "harness/probe/training/schedule.hpp"
+#include "harness/probe/training/values.hpp"
 
 namespace ranksan::probe {
 namespace {
@@ -112,6 +117,18 @@ void compare_streams(Model& model, trace::SiteId site) {
   }
 }
 
+// Python finds the weights itself, also those that have no wrapper.
+void offer_weights(non_finite::Moment moment) {
+  if (python_frames() != nullptr || !non_finite::wants_weights(moment)) return;
+  std::vector<std::string> names;
+  std::vector<at::Tensor> weights;
+  for (const auto& model : models()) {
+    std::ranges::copy(model->parameters, std::back_inserter(weights));
+    std::copy_n(model->description.parameters.begin(), model->parameters.size(), std::back_inserter(names));
+  }
+  if (!weights.empty()) non_finite::look_at_weights(moment, std::move(names), weights);
+}
+
 }  // namespace
 
 void add_model(trace::Model description, const std::string& group, std::vector<at::Tensor> parameters) {
@@ -173,8 +190,21 @@ void take_gradient_digest(std::uint32_t id, const std::vector<at::Tensor>& gradi
 }
 
 void take_closing_digest(std::uint32_t id) {
+  offer_weights(non_finite::Moment::kEnd);
   for (const auto& model : models(id))
     take_digest(*model, model->parameters, {.backwards = progress().backwards, .closing = true});
+}
+
+std::string last_non_finite_gradient() {
+  for (const auto& model : models()) {
+    for (std::size_t i = model->parameters.size(); i-- > 0;) {
+      const at::Tensor gradient = model->parameters[i].grad();
+      if (can_classify(gradient) && gradient.is_cpu() &&
+          classify_memory(gradient.const_data_ptr(), gradient.numel(), gradient.scalar_type()) != 0)
+        return model->description.parameters[i];
+    }
+  }
+  return "";
 }
 
 void end_training() {
@@ -189,12 +219,16 @@ SpanId begin_forward(std::uint32_t id, const std::vector<at::Tensor>& inputs, bo
   if (in_backward()) return 0;
   const trace::SiteId site = current_site();
   if (!c10::GradMode::is_enabled()) return begin_span(trace::SpanKind::kEvaluation, site, id);
-  const SpanId span = begin_span(trace::SpanKind::kForward, site, id);
+  const auto elements = std::transform_reduce(inputs.begin(), inputs.end(), std::int64_t{0}, std::plus(),
+                                              [](const at::Tensor& it) { return it.defined() ? it.numel() : 0; });
+  const SpanId span = begin_span(trace::SpanKind::kForward, site, id, 0, elements);
   for (const auto& model : models(id)) {
     model->will_sync = will_sync;
     if (is_digest_due(++model->forwards)) compare_streams(*model, site);
   }
   sample_forward(id, inputs, site);
+  non_finite::look_at_inputs(inputs, site);
+  draws::note_batch(inputs);
   return span;
 }
 
@@ -204,16 +238,21 @@ SpanId begin_backward(const at::Tensor& loss) {
   const auto all = models();
   if (progress().backwards > 0) learn_from_traffic(all);
   const auto fed = std::ranges::find_if(all, [](const auto& it) { return it->description.data_parallel; });
-  sample_backward(loss, fed != all.end() ? (*fed)->description.id : 0, site);
+  sample_backward(wants_samples() ? loss : at::Tensor(), fed != all.end() ? (*fed)->description.id : 0, site);
   // Now the last update is complete on every rank, however the optimizer shares its work, and
   // whether or not the forward went through the wrapper.
   if (const std::uint32_t step = progress().backwards + 1; is_digest_due(step)) {
     for (const auto& model : all) take_digest(*model, model->parameters, {.backwards = step, .site = site});
   }
-  return begin_span(trace::SpanKind::kBackward, site);
+  draws::end_step();
+  non_finite::begin_backward(loss, site);
+  const SpanId span = begin_span(trace::SpanKind::kBackward, site, 0, 0, starvation());
+  offer_weights(non_finite::Moment::kBackwardBegan);
+  return span;
 }
 
 SpanId begin_optimizer_step() {
+  const trace::SiteId site = current_site();
   for (const auto& model : models()) {
     if (!model->will_sync) model->local_steps = true;
   }
@@ -221,8 +260,9 @@ SpanId begin_optimizer_step() {
     ++updates;
     with_traffic([](Traffic& traffic) { traffic.note_update(); });
     sample_update();
+    non_finite::note_update(site);
   }
-  return begin_span(trace::SpanKind::kOptimizer, current_site());
+  return begin_span(trace::SpanKind::kOptimizer, site);
 }
 
 }  // namespace ranksan::probe

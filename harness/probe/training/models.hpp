@@ -23,6 +23,8 @@ void take_digest(std::uint32_t model, const std::vector<at::Tensor>& parameters)
 void take_gradient_digest(std::uint32_t model, const std::vector<at::Tensor>& gradients);
 /// Takes the last fingerprints of one model's parameters, or with zero of every model's.
 void take_closing_digest(std::uint32_t model);
+/// Of DDP's parameters on the CPU, the one that is nearest the loss. Empty if none has NaN or Inf in its gradient.
+std::string last_non_finite_gradient();
 /// Records what was waiting for further steps.
 void end_training();
 

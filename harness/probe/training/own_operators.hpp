@@ -3,6 +3,9 @@
 
 #include <ATen/core/Tensor.h>
 
+#include <span>
+#include <vector>
+
 #include "harness/probe/cuda/gpus.hpp"
 
 namespace ranksan::probe {
@@ -26,6 +29,12 @@ inline bool is_readable(const at::Tensor& tensor) {
 inline at::Tensor tensor_at(std::int64_t address) {
   using Pointer = c10::intrusive_ptr<c10::TensorImpl, c10::UndefinedTensorImpl>;
   return address == 0 ? at::Tensor() : at::Tensor(Pointer::reclaim_copy(reinterpret_cast<c10::TensorImpl*>(address)));
+}
+
+inline std::vector<at::Tensor> tensors_at(const std::int64_t* addresses, std::int64_t count) {
+  std::vector<at::Tensor> tensors;
+  for (const std::int64_t address : std::span(addresses, count)) tensors.push_back(tensor_at(address));
+  return tensors;
 }
 
 }  // namespace ranksan::probe

@@ -61,13 +61,22 @@ bool is_spaced(std::uint32_t number, std::uint32_t per_doubling) {
 
 std::int64_t rows_to_sample(std::uint32_t step) {
   if (step <= kFirstSteps && sampled_rows < kFirstRows) return kMostRows;
-  return step % kPeriod < kStepsInPeriod || is_close(step, kCloseSteps) ? kLaterRows : 0;
+  return is_in_period(step) || is_close(step, kCloseSteps) ? kLaterRows : 0;
 }
+
+bool is_in_period(std::uint32_t step) { return step % kPeriod < kStepsInPeriod; }
 
 void count_sampled_rows(std::int64_t rows) { sampled_rows += rows; }
 
 bool is_digest_due(std::uint32_t step) {
   return step % kPeriod == 0 || is_spaced(step, kDigestsPerDoubling) || is_close(step, kCloseDigests);
+}
+
+bool is_collective_sampled(std::uint32_t place) {
+  // Each look is a few launches. This takes all buckets of a DDP model of up to 100 million floats, and a sixteenth of
+  // the hundreds of collectives that a sharded one has.
+  constexpr std::uint32_t kFirst = 16;
+  return place <= kFirst || place % kFirst == 0;
 }
 
 void look_closely(std::uint32_t from_step) {

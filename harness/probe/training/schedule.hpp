@@ -12,7 +12,11 @@ namespace ranksan::probe {
 /// How many rows of the step's batches to fingerprint. Zero for most steps.
 std::int64_t rows_to_sample(std::uint32_t step);
 void count_sampled_rows(std::int64_t rows);
+/// Whether it is one of the few steps in a row that are sampled all through the run.
+bool is_in_period(std::uint32_t step);
 bool is_digest_due(std::uint32_t step);
+/// Whether to look on a GPU at the collective with this place in a forward or a backward, from 1.
+bool is_collective_sampled(std::uint32_t place);
 /// Looks at the next steps too, since a fault often begins where a state is loaded.
 void look_closely(std::uint32_t from_step);
 

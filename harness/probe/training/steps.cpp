@@ -22,7 +22,7 @@ constexpr int kMostOrigins = 256;
 std::atomic<std::uint32_t> forwards, backwards, passes, feeding_pass, batches_fetched, trained_pass, trained_passes;
 std::atomic<trace::SiteId> backward_site;
 std::atomic<int> origins;
-thread_local SpanId own_backward = 0;
+thread_local SpanId own_backward = 0, own_fetch = 0, own_update = 0;
 
 bool is_autograd_thread() {
   thread_local const bool answer = [] {
@@ -49,7 +49,8 @@ void reset_progress() {
   with_traffic([](Traffic& traffic) { traffic = {}; });
 }
 
-SpanId begin_span(trace::SpanKind kind, trace::SiteId site, std::uint64_t subject, trace::Nanos timeout) {
+SpanId begin_span(trace::SpanKind kind, trace::SiteId site, std::uint64_t subject, trace::Nanos timeout,
+                  std::uint64_t amount) {
   if (kind == trace::SpanKind::kForward) {
     ++forwards;
     enter(Traffic::Phase::kForward);
@@ -59,10 +60,16 @@ SpanId begin_span(trace::SpanKind kind, trace::SiteId site, std::uint64_t subjec
   } else if (kind == trace::SpanKind::kEvaluation) {
     enter(Traffic::Phase::kBetweenSteps);
   }
-  trace::Activity activity{
-      .type = trace::ActivityType::kSpanBegan, .span = kind, .site = site, .sequence = subject, .progress = progress()};
+  trace::Activity activity{.type = trace::ActivityType::kSpanBegan,
+                           .span = kind,
+                           .site = site,
+                           .sequence = subject,
+                           .history = amount,
+                           .progress = progress()};
   if (timeout != 0) trace::set_timeout(activity.signature, timeout);
   const SpanId span = record(activity);
+  if (kind == trace::SpanKind::kFetch && own_fetch == 0) own_fetch = span;
+  if (kind == trace::SpanKind::kOptimizer && own_update == 0) own_update = span;
   if (kind == trace::SpanKind::kBackward) {
     own_backward = span;
     backward_site = site;
@@ -76,6 +83,8 @@ SpanId begin_span(trace::SpanKind kind, trace::SiteId site, std::uint64_t subjec
 
 void end_span(SpanId span) {
   if (span == 0) return;
+  if (span == own_fetch) own_fetch = 0;
+  if (span == own_update) own_update = 0;
   if (span == own_backward) {
     own_backward = 0;
     backward_site = 0;
@@ -86,6 +95,10 @@ void end_span(SpanId span) {
 }
 
 bool in_backward() { return own_backward != 0 || is_autograd_thread(); }
+
+bool in_fetch() { return own_fetch != 0; }
+
+bool in_update() { return own_update != 0; }
 
 bool on_side_thread() {
   // A forked rank's only thread is its main one, and has not asked before.

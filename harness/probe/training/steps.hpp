@@ -25,7 +25,8 @@ trace::Progress progress();
 void reset_progress();
 
 /// Counts a forward or a backward as it begins.
-SpanId begin_span(trace::SpanKind kind, trace::SiteId site, std::uint64_t subject = 0, trace::Nanos timeout = 0);
+SpanId begin_span(trace::SpanKind kind, trace::SiteId site, std::uint64_t subject = 0, trace::Nanos timeout = 0,
+                  std::uint64_t amount = 0);
 /// Ignores zero, which stands for a span that was not recorded.
 void end_span(SpanId span);
 
@@ -42,6 +43,8 @@ auto with_traffic(auto use) {
 
 /// Whether the calling thread runs a backward, or works for one.
 bool in_backward();
+bool in_fetch();
+bool in_update();
 bool on_side_thread();
 /// On an autograd thread, the site that called backward. Elsewhere zero.
 trace::SiteId site_of_backward_elsewhere();

@@ -23,6 +23,8 @@ class Traffic {
   /// Call as a backward begins, or the job ends, to judge the last one's traffic.
   void settle();
 
+  /// Whether a collective that is issued now may carry gradients.
+  bool follows_backward() const { return phase_ == Phase::kBackward || phase_ == Phase::kAfterBackward; }
   /// The group that carried most gradients, when one first did.
   std::uint32_t gradient_group() const { return gradient_group_; }
   /// A group whose ranks add up their activations, as tensor parallelism does.

@@ -32,6 +32,12 @@ os::Command instrumented(os::Command command, const std::filesystem::path& trace
   if (options.virtual_gpus > 0) gpus::use_virtual_gpus(environment, options.virtual_gpus, options.gpu_memory, notes);
   if (options.share_gpu) gpus::use_shared_gpu(environment, options.virtual_gpus > 0);
   if (options.trace_kernels) environment.set("RANKSAN_TRACE_KERNELS", "1");
+  if (options.check_races.value_or(options.virtual_gpus > 0)) {
+    environment.set("RANKSAN_CHECK_RACES", "1");
+  } else {
+    environment.unset("RANKSAN_CHECK_RACES");
+  }
+  if (options.virtual_gpus > 0) environment.set("RANKSAN_STREAM_SEED", std::to_string(options.stream_seed));
   environment.preload(install::library_folder() / "libranksan_preload.so");
   environment.prepend("PYTHONPATH", install::startup_folder());
   environment.set("RANKSAN_TRACE", traces);

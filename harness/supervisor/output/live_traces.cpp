@@ -11,6 +11,7 @@
 #include <functional>
 #include <system_error>
 
+#include "harness/os/disks.hpp"
 #include "harness/supervisor/output/line_file.hpp"
 #include "harness/trace/read/reader.hpp"
 
@@ -26,14 +27,8 @@ constexpr const char* kSource = ".live";
 
 /// In bytes. Zero on any file system that is not known to be this machine's own.
 std::uint64_t local_room(const fs::path& folder) {
-  constexpr std::uint32_t kZfs = 0x2fc12fc1, kBcachefs = 0xca451a4e;
-  constexpr auto kLocal =
-      std::to_array<std::uint32_t>({EXT4_SUPER_MAGIC, XFS_SUPER_MAGIC, BTRFS_SUPER_MAGIC, F2FS_SUPER_MAGIC, TMPFS_MAGIC,
-                                    OVERLAYFS_SUPER_MAGIC, kZfs, kBcachefs});
   struct statfs system{};
-  if (statfs(folder.c_str(), &system) != 0 ||
-      std::ranges::count(kLocal, static_cast<std::uint32_t>(system.f_type)) == 0)
-    return 0;
+  if (statfs(folder.c_str(), &system) != 0 || !os::is_local(system)) return 0;
   // A tmpfs without a limit counts no blocks.
   return system.f_blocks == 0 ? UINT64_MAX : system.f_bavail * system.f_bsize;
 }

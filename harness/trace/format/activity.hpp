@@ -108,7 +108,7 @@ enum class ActivityType : std::uint8_t {
   /// and `signature.elements` the bytes of a copy.
   kKernel,
   kAwaited,  ///< A stream was made to wait for an NCCL collective.
-  kStarted,  ///< The GPU has come to an NCCL send.
+  kStarted,  ///< The GPU has come to an NCCL send, or at the time `history` to a collective.
   kGaveUp,   ///< A wait with a timeout of its own ran out.
   kThreads,  ///< `sequence` threads and tasks of the job's own now run in the background.
 };
@@ -137,7 +137,7 @@ struct alignas(64) Activity {
   /// Collective: its position in the group, or among the messages with the same peer, direction and tag.
   /// Span: its subject. Stream wait: the stream waited for.
   std::uint64_t sequence = 0;
-  /// A hash of the agreement keys of the group's earlier collectives, which outlives their records.
+  /// A hash of the agreement keys of the group's earlier collectives, which outlives their records. Span: its amount.
   std::uint64_t history = 0;
   Progress progress;
   Signature signature;       ///< Of a wait, only the timeout that it has of its own.

@@ -3,14 +3,14 @@
 
 #include <tuple>
 
+#include "harness/trace/format/draws.hpp"
+#include "harness/trace/format/files.hpp"
+#include "harness/trace/format/non_finite.hpp"
 #include "harness/trace/format/races.hpp"
 
 namespace ranksan::trace {
 
-// clang-format off
-using Details = std::tuple<
-    RacesChecked
-    >;
-// clang-format on
+using Details = std::tuple<RacesChecked, StreamRace, NumbersChecked, NonFinite, DrawsWatched, Draws, Augmented,
+                           FilesWatched, FileOpened, FileExcused>;
 
 }  // namespace ranksan::trace

@@ -72,6 +72,23 @@ struct Join {
   RANKSAN_FACT(2, kEssential, rank, world_size, rendezvous)
 };
 
+/// An attempt to meet the other ranks. A later one takes its place.
+struct Rendezvous {
+  int rank = kNoRank;
+  int world_size = 0;
+  std::string host;  ///< Of the store, or the path of its file. Empty if the job brought a store of another kind.
+  int port = 0;
+  std::string launch;     ///< Equal in the processes that one launcher started. Empty if that is not known.
+  int launched = 0;       ///< How many those are.
+  int launcher_port = 0;  ///< Where that launcher told them to meet.
+  bool unserved = false;  ///< It takes the store for its launcher's, so it opens none, and nothing listens there.
+  std::string holder;     ///< What had the port, if the process could not open a store for that reason.
+  SiteId site = 0;
+  Nanos time = 0;
+  RANKSAN_FACT(37, kEssential, rank, world_size, host, port, launch, launched, launcher_port, unserved, holder, site,
+               time)
+};
+
 /// The process began to create a group, of which it need not be a member.
 struct Group {
   std::uint32_t id = 0;  ///< Local to the process.
@@ -404,10 +421,11 @@ struct End {
 /// Traces of earlier releases hold facts of these types, which nothing reads. Their numbers cannot be used again.
 constexpr std::array<std::uint32_t, 1> kRetiredTypes = {8};
 
-using Fact = std::variant<Start, Site, Join, Group, GroupSeries, GroupDestroyed, Gpu, CuptiAttached, CuptiLost, Context,
-                          Model, Origin, Pass, Records, PassOrder, PassTrained, PassExhausted, Samples, Digest,
-                          GradientStream, Exit, Finish, KernelName, Gap, Launch, ResolvedSite, Gone, Inspection,
-                          GpuMemory, Unsupported, Notice, Suspension, Busy, Expiry, Interruption, End, Detail>;
+using Fact =
+    std::variant<Start, Site, Join, Rendezvous, Group, GroupSeries, GroupDestroyed, Gpu, CuptiAttached, CuptiLost,
+                 Context, Model, Origin, Pass, Records, PassOrder, PassTrained, PassExhausted, Samples, Digest,
+                 GradientStream, Exit, Finish, KernelName, Gap, Launch, ResolvedSite, Gone, Inspection, GpuMemory,
+                 Unsupported, Notice, Suspension, Busy, Expiry, Interruption, End, Detail>;
 
 /// Null if the fact is not a detail of this type.
 template <typename Type>

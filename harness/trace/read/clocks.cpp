@@ -22,7 +22,8 @@ Nanos shifted(Nanos time, Nanos by) {
 
 void shift(Activity& activity, Nanos by) {
   move_by(by, activity.time);
-  if (activity.type == ActivityType::kKernel) activity.history = shifted(static_cast<Nanos>(activity.history), by);
+  if (activity.type == ActivityType::kKernel || activity.type == ActivityType::kStarted)
+    activity.history = shifted(static_cast<Nanos>(activity.history), by);
 }
 
 void shift(Fact& fact, Nanos by) {
@@ -45,6 +46,7 @@ void shift(Node& node, Nanos by) {
 
 void shift(Process& process, Nanos by) {
   move_by(by, process.start.time, process.last_active, process.whole_since);
+  if (process.rendezvous) move_by(by, process.rendezvous->time);
   for (auto& [id, group] : process.groups) move_by(by, group.time);
   for (GroupSeries& series : process.other_groups) move_by(by, series.time);
   for (GroupDestroyed& destroyed : process.destroyed_groups) move_by(by, destroyed.time);
@@ -55,7 +57,7 @@ void shift(Process& process, Nanos by) {
   if (process.inspection) move_by(by, process.inspection->time);
   for (Expiry& expiry : process.expiries) move_by(by, expiry.time);
   for (Collective& collective : process.collectives)
-    move_by(by, collective.issued, collective.returned, collective.ended);
+    move_by(by, collective.issued, collective.returned, collective.ended, collective.started);
   for (Span& span : process.spans) move_by(by, span.began, span.ended);
   for (StreamWait& wait : process.stream_waits) move_by(by, wait.time);
   for (Kernel& kernel : process.kernels) move_by(by, kernel.began, kernel.ended);

@@ -34,6 +34,7 @@ inline void advance(Collective& collective, const Activity& activity) {
     collective.flags &= ~kUnwaited;
   } else if (activity.type == ActivityType::kStarted) {
     collective.flags &= ~kQueued;
+    collective.started = static_cast<Nanos>(activity.history);
   } else if (collective.pending() || (collective.has(kGivenUp) && activity.type == ActivityType::kCompleted)) {
     collective.ended = activity.time;
     collective.failed = activity.type != ActivityType::kCompleted;

@@ -25,6 +25,7 @@ struct AddToProcess {
   Process& process;
   void operator()(Start& fact) { process.start = std::move(fact); }
   void operator()(Join& fact) { process.join = std::move(fact); }
+  void operator()(Rendezvous& fact) { process.rendezvous = std::move(fact); }
   void operator()(Group& fact) {
     if (process.join && belongs_in_series(fact, *process.join)) return fold(process.other_groups, fact);
     process.groups[fact.id] = fact;
@@ -127,7 +128,7 @@ void Process::add(const Activity& activity) {
     case ActivityType::kSpanBegan:
       progress = activity.progress;
       append(spans, {activity.id, activity.span, activity.sequence, activity.site, activity.progress, activity.time, 0,
-                     timeout_of(activity.signature)});
+                     timeout_of(activity.signature), activity.history});
       break;
     case ActivityType::kThreads:
       threads = activity.sequence;

@@ -28,7 +28,8 @@ struct Collective {
   Progress progress;
   Nanos issued = 0;
   Nanos returned = 0;
-  Nanos ended = 0;  ///< When it completed or failed.
+  Nanos ended = 0;    ///< When it completed or failed.
+  Nanos started = 0;  ///< When the GPU came to it. Only some of a step's are timed.
 
   bool pending() const { return ended == 0; }
   bool completed() const { return ended != 0 && !failed; }
@@ -44,6 +45,8 @@ struct Span {
   Nanos began = 0;
   Nanos ended = 0;
   Nanos timeout = 0;  ///< Of a wait that the job gave one of its own.
+  /// Forward: the elements of its inputs. Backward: the nanoseconds for which the process has waited for a core so far.
+  std::uint64_t amount = 0;
 };
 
 struct StreamWait {
@@ -72,6 +75,7 @@ struct Process {
   std::size_t node = 0;  ///< An index into Job::nodes.
   Start start;
   std::optional<Join> join;
+  std::optional<Rendezvous> rendezvous;
   std::map<std::uint32_t, Group> groups;
   std::vector<GroupSeries> other_groups;  ///< In a large world, those that it is not in.
   std::vector<GroupDestroyed> destroyed_groups;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "../recorded_work.hpp"
+#include "../runtime/delays.hpp"
 #include "../runtime/system.hpp"
 #include "error.hpp"
 
@@ -46,6 +47,7 @@ void launch(Stream& lead, std::vector<Batch> batches) {
     lead.enqueue_wait([shared] { run_batches(*shared); });
   }
   const Marker end = lead.end();
+  owe(end);
   for (const Batch& batch : *shared) {
     batch.communicator->set_last_work(end);
     for (Stream* stream : batch.streams) stream->wait_for(end);

@@ -5,6 +5,7 @@
 #include <atomic>
 
 #include "../nvml/listing.hpp"
+#include "delays.hpp"
 #include "device.hpp"
 #include "machine.hpp"
 
@@ -90,7 +91,7 @@ TracedCall::~TracedCall() {
 
 void block_host(const Marker& marker) {
   if (marker.reached()) return;
-  traced_call(RANKSAN_TRACED(cudaStreamSynchronize, v3020, handle_of(*marker.stream)), [&] { marker.wait(); });
+  traced_call(RANKSAN_TRACED(cudaStreamSynchronize, v3020, handle_of(*marker.stream)), [&] { wait_on_host(marker); });
 }
 
 extern "C" {

@@ -37,6 +37,15 @@ cudaError_t traced_call(CUpti_CallbackId id, const char* name, const Parameters&
   return call.result = api_call(body);
 }
 
+// "Not ready" is an answer, and does not become the thread's last error.
+template <class Parameters, class Body>
+cudaError_t traced_query(CUpti_CallbackId id, const char* name, const Parameters& parameters, Body&& is_ready) {
+  TracedCall call(id, name, &parameters);
+  bool ready = false;
+  const cudaError_t error = api_call([&] { ready = is_ready(); });
+  return call.result = error != cudaSuccess || ready ? error : cudaErrorNotReady;
+}
+
 // RANKSAN_TRACED(cudaFree, v3020, pointer) gives the first three arguments of `traced_call`.
 #define RANKSAN_TRACED(function, version, ...) \
   CUPTI_RUNTIME_TRACE_CBID_##function##_##version, #function, function##_##version##_params { __VA_ARGS__ }

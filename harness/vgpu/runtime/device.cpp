@@ -8,6 +8,7 @@
 
 #include "../services.hpp"
 #include "cupti.hpp"
+#include "delays.hpp"
 #include "errors.hpp"
 #include "machine.hpp"
 #include "operator_loader.hpp"
@@ -67,7 +68,9 @@ Device::Device(int ordinal, int gpu)
     : ordinal(ordinal),
       gpu(gpu),
       default_stream_(std::make_shared<Stream>(ordinal, cudaStreamDefault, 0)),
-      streams_{default_stream_} {}
+      streams_{default_stream_} {
+  delay(default_stream_);
+}
 
 Device& Device::open_context() {
   if (has_context_ || has_context_.exchange(true)) return *this;
@@ -79,6 +82,7 @@ Device& Device::open_context() {
 
 Stream& Device::create_stream(unsigned flags, int priority) {
   const auto stream = std::make_shared<Stream>(ordinal, flags, priority);
+  delay(stream);
   {
     const std::lock_guard lock(mutex_);
     streams_.push_back(stream);
@@ -170,7 +174,7 @@ extern "C" size_t ranksan_vgpu_allocated_bytes(int gpu) {
   return 0;
 }
 
-bool stream_is_idle(cudaStream_t stream) { return stream_for_work(stream).idle(); }
+bool stream_is_idle(cudaStream_t stream) { return stream_for_work(stream).runs_at_once(); }
 
 void enqueue_on_stream(cudaStream_t stream, std::function<void()> work) {
   stream_for_work(stream).enqueue(std::move(work));

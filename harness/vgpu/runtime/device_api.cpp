@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "cupti.hpp"
+#include "delays.hpp"
 #include "device.hpp"
 #include "machine.hpp"
 
@@ -125,7 +126,7 @@ cudaError_t cudaDeviceEnablePeerAccess(int, unsigned) { return set_last_error(cu
 
 cudaError_t cudaDeviceSynchronize() {
   return traced_call(CUPTI_RUNTIME_TRACE_CBID_cudaDeviceSynchronize_v3020, "cudaDeviceSynchronize", nullptr, [] {
-    for (const Marker& end : active_device().stream_ends()) end.wait();
+    for (const Marker& end : active_device().stream_ends()) wait_on_host(end);
     check_deferred_errors();
   });
 }

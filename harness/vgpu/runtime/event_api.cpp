@@ -2,6 +2,7 @@
 #include <cuda_runtime_api.h>
 
 #include "cupti.hpp"
+#include "delays.hpp"
 #include "device.hpp"
 
 namespace ranksan::vgpu {
@@ -83,14 +84,13 @@ cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned
 }
 
 cudaError_t cudaEventQuery(cudaEvent_t event) {
-  bool reached = false;
-  const cudaError_t error = api_call([&] { reached = find_event(event).latest().marker.reached(); });
-  return error != cudaSuccess || reached ? error : cudaErrorNotReady;
+  return traced_query(RANKSAN_TRACED(cudaEventQuery, v3020, event),
+                      [&] { return query(find_event(event).latest().marker); });
 }
 
 cudaError_t cudaEventSynchronize(cudaEvent_t event) {
   return traced_call(RANKSAN_TRACED(cudaEventSynchronize, v3020, event), [&] {
-    find_event(event).latest().marker.wait();
+    wait_on_host(find_event(event).latest().marker);
     check_deferred_errors();
   });
 }

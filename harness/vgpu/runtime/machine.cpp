@@ -32,7 +32,13 @@ Machine read_machine() {
     std::fprintf(stderr, "ranksan: RANKSAN_GPU_MEMORY is '%s', but must be a positive number of bytes\n", memory_text);
     return {};
   }
-  return {static_cast<int>(count), memory};
+  const char* seed_text = std::getenv("RANKSAN_STREAM_SEED");
+  const auto seed = parse_number(seed_text ? seed_text : "0");
+  if (!seed) {
+    std::fprintf(stderr, "ranksan: RANKSAN_STREAM_SEED is '%s', but must be a whole number\n", seed_text);
+    return {};
+  }
+  return {static_cast<int>(count), memory, *seed};
 }
 
 std::optional<int> find_gpu(std::string_view entry, int gpu_count) {

@@ -17,6 +17,7 @@ inline constexpr int kCapabilityMinor = 0;
 struct Machine {
   int gpu_count = 0;
   size_t gpu_memory = 0;
+  size_t stream_seed = 0;  // Zero: streams are not delayed.
 };
 
 // Read once. A bad value is explained on stderr and leaves the machine without GPUs.

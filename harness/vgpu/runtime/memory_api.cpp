@@ -7,6 +7,7 @@
 #include "../recorded_work.hpp"
 #include "../services.hpp"
 #include "cupti.hpp"
+#include "delays.hpp"
 #include "machine.hpp"
 #include "memory.hpp"
 
@@ -15,7 +16,7 @@ namespace {
 
 // Queued work holds bare addresses, as kernels do, so freeing waits for it, as CUDA's does.
 void wait_for_device(Device& device) {
-  for (const Marker& end : device.stream_ends()) end.wait();
+  for (const Marker& end : device.stream_ends()) wait_on_host(end);
 }
 
 void wait_for_all_devices() {
@@ -31,11 +32,11 @@ void check_direction(cudaMemcpyKind kind) {
 void copy_in_order(void* target, const void* source, size_t size, Stream& stream) {
   if (size == 0) return;
   const RecordedWork recorded(reinterpret_cast<cudaStream_t>(&stream), target, source, size);
-  if (stream.idle()) {
+  if (stream.runs_at_once()) {
     std::memmove(target, source, size);
   } else if (!find_region(target) || (!is_device_memory(target) && !is_device_memory(source))) {
     stream.enqueue([=] { std::memmove(target, source, size); });
-    stream.end().wait();
+    wait_on_host(stream.end());
   } else if (!find_region(source)) {
     const auto* bytes = static_cast<const char*>(source);
     stream.enqueue([target, staged = std::vector<char>(bytes, bytes + size)] {
@@ -85,8 +86,8 @@ cudaError_t cudaMemGetInfo(size_t* free_bytes, size_t* total_bytes) {
   });
 }
 
-cudaError_t cudaHostAlloc(void** pointer, size_t size, unsigned) {
-  return api_call([&] {
+cudaError_t cudaHostAlloc(void** pointer, size_t size, unsigned flags) {
+  return traced_call(RANKSAN_TRACED(cudaHostAlloc, v3020, pointer, size, flags), [&] {
     const Device& device = active_device();
     output(pointer) = nullptr;
     if (size == 0) return;
@@ -106,8 +107,8 @@ cudaError_t cudaFreeHost(void* pointer) {
   });
 }
 
-cudaError_t cudaHostRegister(void* pointer, size_t size, unsigned) {
-  return api_call([&] {
+cudaError_t cudaHostRegister(void* pointer, size_t size, unsigned flags) {
+  return traced_call(RANKSAN_TRACED(cudaHostRegister, v4000, pointer, size, flags), [&] {
     const Device& device = active_device();
     require(pointer != nullptr && size > 0);
     require(!find_region(pointer), cudaErrorHostMemoryAlreadyRegistered);
@@ -141,8 +142,9 @@ cudaError_t cudaMemcpyAsync(void* target, const void* source, size_t size, cudaM
   });
 }
 
-cudaError_t cudaMemcpyPeerAsync(void* target, int, const void* source, int, size_t size, cudaStream_t stream) {
-  return api_call([&] { copy_in_order(target, source, size, stream_for_work(stream)); });
+cudaError_t cudaMemcpyPeerAsync(void* target, int to, const void* source, int from, size_t size, cudaStream_t stream) {
+  return traced_call(RANKSAN_TRACED(cudaMemcpyPeerAsync, v4000, target, to, source, from, size, stream),
+                     [&] { copy_in_order(target, source, size, stream_for_work(stream)); });
 }
 
 cudaError_t cudaMemcpy(void* target, const void* source, size_t size, cudaMemcpyKind kind) {
@@ -150,7 +152,7 @@ cudaError_t cudaMemcpy(void* target, const void* source, size_t size, cudaMemcpy
     check_direction(kind);
     Stream& stream = stream_for_work(nullptr);
     copy_in_order(target, source, size, stream);
-    if (!is_device_memory(target) || !is_device_memory(source)) stream.end().wait();
+    if (!is_device_memory(target) || !is_device_memory(source)) wait_on_host(stream.end());
     check_deferred_errors();
   });
 }
@@ -162,7 +164,7 @@ cudaError_t cudaMemsetAsync(void* target, int value, size_t size, cudaStream_t s
 cudaError_t cudaMemset(void* target, int value, size_t size) {
   const cudaError_t error = cudaMemsetAsync(target, value, size, nullptr);
   if (error != cudaSuccess || is_device_memory(target)) return error;
-  return api_call([] { find_stream(nullptr).end().wait(); });
+  return api_call([] { wait_on_host(find_stream(nullptr).end()); });
 }
 
 }  // extern "C"

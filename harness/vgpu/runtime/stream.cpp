@@ -25,8 +25,16 @@ void run_or_fault(Stream::Work work) {
 
 bool Marker::reached() const { return !stream || stream->finished_.load() >= position; }
 
+void Marker::release() const {
+  if (reached() || !stream->held_) return;
+  const std::lock_guard lock(stream->mutex_);
+  stream->released_ = std::max(stream->released_, position);
+  stream->work_arrived_.notify_one();
+}
+
 void Marker::wait() const {
   if (reached()) return;
+  release();
   std::unique_lock lock(stream->mutex_);
   while (!reached()) {
     stream->awaited_ = std::min(stream->awaited_, position);
@@ -36,6 +44,7 @@ void Marker::wait() const {
 
 void Marker::wait_while_moving(std::chrono::milliseconds patience) const {
   if (reached()) return;
+  release();
   std::unique_lock lock(stream->mutex_);
   while (!reached()) {
     const uint64_t before = stream->finished_;
@@ -51,7 +60,7 @@ bool Stream::full() const {
 }
 
 void Stream::run(Work work) {
-  if (idle()) {
+  if (runs_at_once()) {
     work();
   } else {
     enqueue(std::move(work));
@@ -79,6 +88,7 @@ void Stream::halt() {
 }
 
 void Stream::push(Task task) {
+  has_enqueued = true;
   {
     const std::lock_guard lock(mutex_);
     if (halted_) return;
@@ -94,7 +104,7 @@ void Stream::push(Task task) {
 void Stream::serve() {
   std::unique_lock lock(mutex_);
   while (true) {
-    work_arrived_.wait(lock, [&] { return retired_ || !tasks_.empty(); });
+    work_arrived_.wait(lock, [&] { return retired_ || (!tasks_.empty() && (!held_ || finished_ < released_)); });
     if (halted_ || tasks_.empty()) break;
     Task task = std::move(tasks_.front());
     tasks_.pop_front();

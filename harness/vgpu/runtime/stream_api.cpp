@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "cupti.hpp"
+#include "delays.hpp"
 #include "device.hpp"
 
 namespace ranksan::vgpu {
@@ -14,6 +15,12 @@ constexpr int kLeastPriority = 0;
 constexpr int kGreatestPriority = -5;
 
 thread_local cudaStreamCaptureMode capture_mode = cudaStreamCaptureModeGlobal;
+
+void create_stream(cudaStream_t* stream, unsigned flags, int priority = kLeastPriority) {
+  Device& device = active_device();
+  require(stream != nullptr && (flags & ~cudaStreamNonBlocking) == 0);
+  *stream = handle_of(device.create_stream(flags, std::clamp(priority, kGreatestPriority, kLeastPriority)));
+}
 
 }  // namespace
 
@@ -28,18 +35,19 @@ cudaError_t cudaDeviceGetStreamPriorityRange(int* least, int* greatest) {
 }
 
 cudaError_t cudaStreamCreateWithPriority(cudaStream_t* stream, unsigned flags, int priority) {
-  return api_call([&] {
-    Device& device = active_device();
-    require(stream != nullptr && (flags & ~cudaStreamNonBlocking) == 0);
-    *stream = handle_of(device.create_stream(flags, std::clamp(priority, kGreatestPriority, kLeastPriority)));
-  });
+  return traced_call(RANKSAN_TRACED(cudaStreamCreateWithPriority, v5050, stream, flags, priority),
+                     [&] { create_stream(stream, flags, priority); });
 }
 
 cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, unsigned flags) {
-  return cudaStreamCreateWithPriority(stream, flags, kLeastPriority);
+  return traced_call(RANKSAN_TRACED(cudaStreamCreateWithFlags, v5000, stream, flags),
+                     [&] { create_stream(stream, flags); });
 }
 
-cudaError_t cudaStreamCreate(cudaStream_t* stream) { return cudaStreamCreateWithFlags(stream, cudaStreamDefault); }
+cudaError_t cudaStreamCreate(cudaStream_t* stream) {
+  return traced_call(RANKSAN_TRACED(cudaStreamCreate, v3020, stream),
+                     [&] { create_stream(stream, cudaStreamDefault); });
+}
 
 cudaError_t cudaStreamDestroy(cudaStream_t handle) {
   return api_call([&] {
@@ -57,19 +65,18 @@ cudaError_t cudaStreamGetFlags(cudaStream_t stream, unsigned* flags) {
 }
 
 cudaError_t cudaStreamQuery(cudaStream_t stream) {
-  bool idle = false;
-  const cudaError_t error = api_call([&] {
-    idle = find_stream(stream).idle();
+  return traced_query(RANKSAN_TRACED(cudaStreamQuery, v3020, stream), [&] {
+    const bool idle = query(find_stream(stream).end());
     if (idle) check_deferred_errors();
+    return idle;
   });
-  return error != cudaSuccess || idle ? error : cudaErrorNotReady;
 }
 
 cudaError_t cudaStreamSynchronize(cudaStream_t handle) {
   return traced_call(RANKSAN_TRACED(cudaStreamSynchronize, v3020, handle), [&] {
     Stream& stream = find_stream(handle);
     device_at(stream.device).order_implicitly(stream);
-    stream.end().wait();
+    wait_on_host(stream.end());
     check_deferred_errors();
   });
 }

@@ -82,6 +82,25 @@ function streamLanes({ rank, lanes, waits }) {
   };
 }
 
+function unorderedAccesses({ earlier, later, missing }) {
+  const lane = ({ name, access, place }, row, column) => [
+    h("div.lane", { style: `grid-row: ${row}` }),
+    h("div.lane-name", { style: `grid-row: ${row}` }, h("strong", name)),
+    h("div.call.access", { style: `grid-area: ${row} / ${column}` }, h("strong", access), h("div.muted", { title: place }, lessFolder(place))),
+  ];
+  const edge = h(
+    "div.wait.up.missing",
+    { style: "grid-area: 1 / 3 / 3", role: "img", "aria-label": `${later.name} does not wait for ${earlier.name}` },
+    h("span", "✕ no wait"),
+  );
+  const columns = "grid-template-columns: minmax(9rem, 13rem) minmax(13rem, 1fr) 7rem minmax(13rem, 1fr)";
+  return {
+    title: "The two accesses",
+    body: scroller("Accesses", h("div.lanes", { style: columns }, lane(earlier, 1, 2), edge, lane(later, 2, 4))),
+    caption: ["The arrow is the order that is missing: ", h("code", missing)],
+  };
+}
+
 function shardOverlap({ ranks, share }) {
   const cell = (part, a, b) => {
     if (a === b) return h("td.self", "–");
@@ -147,15 +166,50 @@ function epochOrders({ epochs, omitted }) {
   };
 }
 
+function rankGrid({ title, columns, rows, omitted }) {
+  const cell = ({ text, faulty }) => (faulty ? h("td.faulty", status("bad", text)) : h("td", text));
+  const row = ({ ranks, blamed, cells }) => h("tr", h("th", { scope: "row" }, rankChip(ranks, blamed)), cells.map(cell));
+  return {
+    title,
+    body: scroller(
+      title,
+      h("table.rank-grid", h("thead", h("tr", h("td"), columns.map((name) => h("th", { scope: "col" }, name)))), h("tbody", rows.map(row))),
+    ),
+    caption: omitted > 0 && `Not shown: ${countOf(omitted, "more row")}.`,
+  };
+}
+
+function rankBars({ title, phases, rows, omitted }) {
+  const longest = Math.max(...rows.map(({ seconds }) => seconds.reduce((sum, part) => sum + part, 0)));
+  const inWords = (time, index) => `${phases[index]} ${(1000 * time).toFixed(time < 0.01 ? 1 : 0)} ms`;
+  const part = (time, index) => h(`span.phase${index}`, { style: `width: ${(100 * time) / longest}%`, title: inWords(time, index) });
+  const row = ({ ranks, blamed, seconds }) => [
+    rankChip(ranks, blamed),
+    h("div.parts", { role: "img", "aria-label": seconds.map(inWords).join(", ") }, seconds.map(part)),
+  ];
+  return {
+    title,
+    body: h("div.rank-bars", rows.map(row)),
+    caption: [
+      phases.map((name, index) => h("span.key", h(`span.phase${index}`), name)),
+      `A whole bar is ${(1000 * longest).toFixed(0)} ms.`,
+      omitted && " Not all ranks are drawn.",
+    ],
+  };
+}
+
 function picture(data) {
   const { title, body, caption } = {
     collectives: alignedCollectives,
     waits: waitGraph,
     devices: deviceMap,
     streams: streamLanes,
+    unordered: unorderedAccesses,
     shards: shardOverlap,
     replicas: replicaHistory,
     epochs: epochOrders,
+    grid: rankGrid,
+    bars: rankBars,
   }[data.type](data);
   return h("figure", { "data-picture": data.type }, h("h3", title), body, caption && h("figcaption", caption));
 }

@@ -18,7 +18,9 @@ def attach() -> None:
         from . import native
 
         compared = ["numerics.hooks"] if "RANKSAN_NUMERICS" in os.environ else []
-        for part in ("exits", "groups", "loaders", "training.steps", *compared, "adapters", "threads"):
+        raced = ["races"] if "RANKSAN_CHECK_RACES" in os.environ else []
+        always = ["exits", "groups", "rendezvous", "channels", "loaders", "training.steps", "training.draws"]
+        for part in (*always, *compared, *raced, "adapters", "threads"):
             try:
                 importlib.import_module(f".{part}", __package__).hook()
             except Exception as error:

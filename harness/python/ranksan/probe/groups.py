@@ -8,8 +8,8 @@ from typing import Any
 import torch.distributed
 from torch.distributed import distributed_c10d as c10d
 
-from . import native
-from .wrapping import Call, end_span, wrap
+from . import native, rendezvous
+from .wrapping import Call, end_span, safely, wrap
 
 _default_announced = False
 
@@ -35,9 +35,14 @@ def _before_init(call: Call) -> int:
     global _default_announced
     world_size = _given_or_from_environment(call.argument(3, "world_size"), "WORLD_SIZE")
     rank = _given_or_from_environment(call.argument(4, "rank"), "RANK")
-    if c10d.is_initialized() or not 0 <= rank < world_size or call.kwargs.get("_ranks"):
+    if c10d.is_initialized() or min(rank, world_size) < 0 or call.kwargs.get("_ranks"):
         return 0
-    native.join(rank, world_size, native.text(call.argument(1, "init_method") or ""))
+    method = call.argument(1, "init_method") or ""
+    if rank < world_size:
+        native.join(rank, world_size, native.text(method))
+    safely(rendezvous.begin, rank, world_size, method, call.argument(5, "store"))
+    if rank >= world_size:
+        return 0
     _default_announced = True
     name = str(c10d._world.group_count)
     device, timeout = call.argument(8, "device_id"), call.argument(2, "timeout")

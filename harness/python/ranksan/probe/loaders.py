@@ -19,6 +19,7 @@ from torch.utils.data.dataloader import _BaseDataLoaderIter
 
 from . import native, records
 from .identity_map import IdentityMap
+from .training import draws
 from .wrapping import Call, end_span, wrap
 
 # Enough to tell two shuffles apart, and few enough to come from a pass's first batches.
@@ -36,6 +37,7 @@ class _Pass:
     id: int
     fetches: int = 0
     indices: list[int] | None = field(default_factory=list)  # None once the order is recorded.
+    draws_log: draws.Log | None = None
 
 
 _sites: IdentityMap[int] = IdentityMap()
@@ -95,12 +97,14 @@ def _begin_pass(iterator: object, loader: DataLoader) -> None:
     dealt = any((_attribute(sampler, name, int) or 0) > 1 for sampler in samplers for name in _RANK_COUNTS)
     drawing = (length, batch_size, loader.num_workers if iterable else 0, custom, dealt)
     pass_id = native.begin_pass(_source(loader), shuffles, seed, epoch, shards, shard, *sites, *drawing)
-    _passes.put(iterator, _Pass(pass_id))
+    current = _passes.put(iterator, _Pass(pass_id))
     # A dataset may reorder itself for each epoch, so it is read again whenever the count of its passes doubles.
     count = (_pass_counts.get(loader.dataset) or _pass_counts.get(loader) or 0) + 1
     _pass_counts.put(loader.dataset, _pass_counts.put(loader, count))
     if count & (count - 1) == 0 and dist.is_initialized() and dist.get_world_size() > 1:
         records.record(pass_id, loader.dataset, length)
+        if not iterable:
+            current.draws_log = draws.watch(loader.dataset, loader.num_workers > 0)
 
 
 def _before_reset(call: Call) -> None:
@@ -131,7 +135,12 @@ def _before_fetch(call: Call) -> int:
 
 def _after_fetch(call: Call) -> None:
     end_span(call)
-    if isinstance(call.error, StopIteration) and (current := _passes.get(call.args[0])) is not None:
+    if (current := _passes.get(call.args[0])) is None:
+        return
+    if current.draws_log is not None and current.draws_log.is_full():
+        current.draws_log.record(current.id)
+        current.draws_log = None
+    if isinstance(call.error, StopIteration):
         native.pass_exhausted(current.id, current.fetches - 1)
 
 

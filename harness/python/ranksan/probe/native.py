@@ -1,6 +1,7 @@
 """The native probe's functions, as attributes of this module. They are called with the GIL held.
 
-Their names and types come from the tables in harness/probe/exports.cpp and runtime/python_calls.cpp.
+Their names and types come from the tables in harness/probe/exports.cpp, check_exports.cpp and
+runtime/python_calls.cpp.
 """
 
 import ctypes
@@ -44,9 +45,9 @@ def bindings(library: str, name: str = "ranksan_bindings") -> Iterator[tuple[str
         yield row.name.decode(), [_ctype(name.decode()) for name in itertools.takewhile(bool, row.types)], row.address
 
 
-def _bind(library: str) -> None:
+def _bind(library: str, table: str = "ranksan_bindings") -> None:
     functions = globals()
-    for name, types, address in bindings(library):
+    for name, types, address in bindings(library, table):
         quick = types == _QUICK
         functions[name] = functions["quick_function"](address) if quick else ctypes.PYFUNCTYPE(*types)(address)
 
@@ -68,3 +69,4 @@ def texts(values: Iterable[str]) -> Any:
 # It reads the interpreter's own structures, so it fits one Python only.
 _bind(f"libranksan_python{sys.version_info[0]}.{sys.version_info[1]}.so")
 _bind("libranksan_probe.so")
+_bind("libranksan_probe.so", "ranksan_check_bindings")

@@ -33,9 +33,8 @@ peers = models.Peers()
 
 
 def begin(model: int, inputs: Any, will_sync: bool = True) -> int:
-    if native.wants_samples():
-        for tensor in tensors_in(inputs):
-            native.add_input(address(tensor))
+    for tensor in tensors_in(inputs):
+        native.add_input(address(tensor))
     return int(native.begin_forward(model, bool(will_sync)))
 
 

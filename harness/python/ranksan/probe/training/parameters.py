@@ -92,6 +92,16 @@ def _names() -> dict[int, str]:
     return names
 
 
+def _name_of(tensor: torch.Tensor, names: dict[int, str]) -> str:
+    return names.get(id(tensor)) or f"a parameter of shape {list(tensor.shape)}"
+
+
+def all_named() -> list[tuple[str, torch.Tensor]]:
+    """Also those of wrappers, or the copies and shards of them that an optimizer holds."""
+    names = _names()
+    return [(_name_of(it, names), it) for it, _, _ in _candidates() if it.requires_grad]
+
+
 def _may_be_input(tensor: torch.Tensor) -> bool:
     """An adversarial perturbation or a latent code trains too, and begins with zeros on every rank."""
     return not isinstance(tensor, torch.nn.Parameter) and tensor.dim() > 1
@@ -135,7 +145,7 @@ def _find_new() -> tuple[list[tuple[torch.Tensor, _Parameter]], bool]:
             undecided = True
             continue
         taken.add(id(tensor))
-        name = names.get(id(tensor)) or f"a parameter of shape {list(tensor.shape)}"
+        name = _name_of(tensor, names)
         counts[name] += 1
         new.append((tensor, _Parameter(name if counts[name] == 1 else f"{name} ({counts[name]})", get, site)))
     return new, undecided

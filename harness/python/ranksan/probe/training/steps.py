@@ -1,5 +1,6 @@
 """Backwards, optimizers, and state that is loaded."""
 
+import atexit
 from types import ModuleType
 from typing import Any
 
@@ -12,7 +13,7 @@ from torch.optim.optimizer import register_optimizer_step_post_hook, register_op
 from ...imports import when_imported
 from .. import native
 from ..wrapping import Call, end_span, keep_from_compiler, safely, wrap
-from . import forwards, models, parameters, wrappers
+from . import forwards, models, parameters, weights, wrappers
 from .tensors import address
 
 _open_steps: dict[int, int] = {}  # By their optimizer's identity.
@@ -32,7 +33,9 @@ def _begin_training() -> None:
 def begin_backward(loss: object) -> int:
     if not _is_distributed:
         _begin_training()
-    span = int(native.begin_backward(address(loss) if native.wants_samples() else 0))
+    span = int(native.begin_backward(address(loss)))
+    if span:
+        weights.offer(weights.BACKWARD_BEGAN)
     if span and _is_distributed:
         forwards.end_step()
         parameters.survey()
@@ -71,6 +74,7 @@ def _open_step(optimizer: torch.optim.Optimizer) -> None:
 def _close_step(optimizer: object) -> None:
     if span := _open_steps.pop(id(optimizer), 0):
         native.end_span(span)
+        weights.offer(weights.UPDATE_ENDED)
 
 
 def _before_step(optimizer: object, args: Any, kwargs: Any) -> None:
@@ -96,6 +100,11 @@ def _hook_checkpoints(module: ModuleType) -> None:
     wrap(module, "_load_state_dict", before=_on_load)
 
 
+def _before_destruction(call: Call) -> None:
+    if call.argument(0, "group") in (None, dist.group.WORLD):
+        weights.offer(weights.END)
+
+
 def _after_destruction(call: Call) -> None:
     """A world that follows has a trace of its own."""
     global _is_distributed
@@ -111,7 +120,8 @@ def hook() -> None:
     wrap(torch.optim.Optimizer, "load_state_dict", before=_on_load)
     wrap(torch.nn.Module, "load_state_dict", before=_on_load)
     when_imported("torch.distributed.checkpoint.state_dict_loader", lambda module: safely(_hook_checkpoints, module))
-    wrap(dist.distributed_c10d, "destroy_process_group", after=_after_destruction, also_in=dist)
+    wrap(dist.distributed_c10d, "destroy_process_group", _before_destruction, _after_destruction, also_in=dist)
+    atexit.register(safely, weights.offer, weights.END)
     for function in (_before_step, _after_step, _on_parameter):
         keep_from_compiler(function.__code__, with_callees=True)
     register_optimizer_step_pre_hook(_before_step)

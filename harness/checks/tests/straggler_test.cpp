@@ -1,0 +1,119 @@
+#include <functional>
+#include <random>
+
+#include "harness/checks/tests/script.hpp"
+
+namespace ranksan::checks::test {
+namespace {
+
+using trace::ActivityType;
+using trace::Nanos;
+using trace::SpanKind;
+
+struct Work {
+  double loading = 2, compute = 100, host = 1;  ///< In milliseconds.
+  double starved = 0;
+};
+
+/// Data-parallel steps whose backward reduces several buckets, with exact times.
+void train(Script& job, std::uint32_t steps, const std::function<Work(int rank, std::uint32_t step)>& work_of) {
+  constexpr std::uint64_t kBuckets = 8;
+  const auto in_nanos = [](double milliseconds) { return static_cast<Nanos>(milliseconds * kMillisecond); };
+  std::vector<std::uint64_t> ids(job.ranks.size(), 100), starved(job.ranks.size());
+  for (std::uint32_t step = 1; step <= steps; ++step) {
+    std::vector<std::uint64_t> backwards;
+    const Nanos start = job.job->time;
+    for (std::size_t rank = 0; rank < ids.size(); ++rank) {
+      trace::Process& process = job.job->processes[rank];
+      const Work work = work_of(static_cast<int>(rank), step);
+      Nanos time = start + in_nanos(work.host);
+      const auto begin = [&](SpanKind kind, int line, std::uint32_t done, std::uint64_t amount) {
+        process.add({.time = time,
+                     .type = ActivityType::kSpanBegan,
+                     .span = kind,
+                     .id = ++ids[rank],
+                     .site = job.line(line),
+                     .history = amount,
+                     .progress = {step, done}});
+      };
+      const auto pass = [&](SpanKind kind, int line, double milliseconds) {
+        begin(kind, line, step - 1, 64);
+        process.add({.time = time += in_nanos(milliseconds), .type = ActivityType::kSpanEnded, .id = ids[rank]});
+      };
+      pass(SpanKind::kFetch, Script::kLoopLine, work.loading);
+      pass(SpanKind::kForward, Script::kForwardLine, work.compute / 2 + work.starved);
+      begin(SpanKind::kBackward, Script::kBackwardLine, step, starved[rank] += in_nanos(work.starved));
+      backwards.push_back(ids[rank]);
+      for (std::uint64_t bucket = 0; bucket < kBuckets; ++bucket) {
+        process.add({.time = time += in_nanos(work.compute / 2 / kBuckets),
+                     .flags = trace::kInBackward,
+                     .group = Script::kDefaultGroup,
+                     .id = ++ids[rank],
+                     .site = Script::kBackwardLine,
+                     .sequence = 1 + (step - 1) * kBuckets + bucket,
+                     .progress = {step, step},
+                     .signature = all_reduce(161)});
+      }
+      job.job->time = std::max(job.job->time, time);
+    }
+    const Nanos end = job.tick();
+    for (std::size_t rank = 0; rank < ids.size(); ++rank) {
+      for (std::uint64_t id = backwards[rank]; id <= ids[rank]; ++id)
+        job.job->processes[rank].add(
+            {.time = end,
+             .type = id == backwards[rank] ? ActivityType::kSpanEnded : ActivityType::kCompleted,
+             .id = id});
+    }
+  }
+}
+
+std::string summary_of(int ranks, const std::function<Work(int, std::uint32_t)>& work_of) {
+  Script job(ranks);
+  train(job, 60, work_of);
+  const auto findings = job.findings();
+  return summary(job) + (findings.empty() ? "" : " in " + std::get<std::string>(findings.front().keys.at("phase")));
+}
+
+TEST(Straggler, ARankThatIsAFifthSlowerCostsASixthOfTheRun) {
+  Script job(4);
+  train(job, 30, [](int rank, std::uint32_t) { return Work{.compute = rank == 2 ? 120.0 : 100.0}; });
+  ASSERT_EQ(summary(job), "straggler of rank 2");
+  EXPECT_NEAR(std::get<double>(job.findings().front().keys.at("share")), 20.0 / 124, 1e-3);
+}
+
+TEST(Straggler, NamesThePhase) {
+  EXPECT_EQ(summary_of(2, [](int rank, std::uint32_t) { return Work{.loading = 30.0 * rank}; }),
+            "straggler of rank 1 in loading");
+  EXPECT_EQ(summary_of(2, [](int rank, std::uint32_t) { return Work{.host = 30.0 * (1 - rank)}; }),
+            "straggler of rank 0 in host");
+}
+
+TEST(Straggler, OneDelayCountsOnceThoughEveryBucketShowsIt) {
+  EXPECT_EQ(summary_of(2, [](int rank, std::uint32_t) { return Work{.loading = 5.0 * rank}; }), "clean");
+}
+
+TEST(Straggler, WarmUpAndCheckpointsAreNone) {
+  EXPECT_EQ(summary_of(2,
+                       [](int rank, std::uint32_t step) {
+                         return Work{.host = rank == 0 && (step < 8 || step % 20 == 0) ? 900.0 : 1.0};
+                       }),
+            "clean");
+}
+
+TEST(Straggler, TimeWithoutACoreIsExcusedAndNoMore) {
+  EXPECT_EQ(summary_of(2, [](int rank, std::uint32_t) { return Work{.starved = 60.0 * rank}; }), "clean");
+  EXPECT_EQ(summary_of(2, [](int rank, std::uint32_t) { return Work{.compute = 100 + 40.0 * rank, .starved = 60}; }),
+            "straggler of rank 1 in compute");
+}
+
+TEST(Straggler, RanksThatAreSlowByTurnsAreNone) {
+  std::mt19937 random(1);
+  for (int run = 0; run < 50; ++run)
+    EXPECT_EQ(
+        summary_of(2 + run % 3,
+                   [&](int, std::uint32_t) { return Work{.compute = 20.0 + static_cast<double>(random() % 200)}; }),
+        "clean");
+}
+
+}  // namespace
+}  // namespace ranksan::checks::test

@@ -1,0 +1,58 @@
+// The CUDA runtime's calls that order work, copy memory or allocate it.
+#pragma once
+
+#include <cuda_runtime_api.h>
+#include <cupti.h>
+
+#include <span>
+
+namespace ranksan::probe::race {
+
+std::span<const CUpti_CallbackId> runtime_calls();
+/// For a call that has returned cudaSuccess, with CUPTI's parameters. `device` is the calling thread's.
+void on_runtime_call(CUpti_CallbackId call, const void* parameters, int device) noexcept;
+
+/// While one of these lives, the thread's queries are an allocator's. They tell it that one block is free, and whether
+/// they succeed is a matter of timing, so the job cannot rely on them for anything else.
+class InsideAllocator {
+ public:
+  InsideAllocator() { ++depth_; }
+  InsideAllocator(const InsideAllocator&) = delete;
+  InsideAllocator& operator=(const InsideAllocator&) = delete;
+  ~InsideAllocator() { --depth_; }
+  static bool active() { return depth_ > 0; }
+
+ private:
+  static inline thread_local int depth_ = 0;
+};
+
+/// Where another tool has CUPTI, this takes the calls from libtorch's imports instead.
+void observe_without_cupti();
+
+/// Makes a call, and passes it on as CUPTI would.
+template <auto Call, CUpti_CallbackId Id, typename Parameters, typename... Arguments>
+cudaError_t observed(Arguments... arguments) {
+  const cudaError_t status = Call(arguments...);
+  const Parameters parameters{arguments...};
+  if (int device = 0; status == cudaSuccess && cudaGetDevice(&device) == cudaSuccess)
+    on_runtime_call(Id, &parameters, device);
+  return status;
+}
+
+template <auto Call, CUpti_CallbackId Id, typename Parameters, typename... Arguments>
+consteval auto observer_like(cudaError_t (*)(Arguments...)) {
+  return &observed<Call, Id, Parameters, Arguments...>;
+}
+
+/// CUPTI has no struct for a call without parameters.
+struct cudaDeviceSynchronize_v3020_params {};
+
+}  // namespace ranksan::probe::race
+
+/// A function to use in place of the runtime's.
+#define RANKSAN_OBSERVED(function, version)                                                                         \
+  [] {                                                                                                              \
+    using namespace ::ranksan::probe::race;                                                                         \
+    return observer_like<function, CUPTI_RUNTIME_TRACE_CBID_##function##_##version, function##_##version##_params>( \
+        static_cast<decltype(&function)>(function));                                                                \
+  }()

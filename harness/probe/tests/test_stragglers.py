@@ -1,0 +1,36 @@
+"""What the probe records of a slow rank. Sleeps are long, so that no load on the machine can hide them."""
+
+import pytest
+
+JOB = """
+    class Layer(torch.nn.Linear):
+        def forward(self, batch):
+            pause("compute")
+            return super().forward(batch)
+
+    def pause(phase):
+        time.sleep(0.08 if (rank, phase) == (1, {phase!r}) else 0)
+
+    def collate(rows):
+        pause("loading")
+        return torch.stack(rows)
+
+    torch.manual_seed(rank)
+    model = DDP(Layer(4, 1).to(device))
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.01)
+    for batch in DataLoader(torch.randn(40 * (4 + 4 * rank), 4), 4 + 4 * rank, collate_fn=collate):  # loading
+        model(batch.to(device)).square().mean().backward()  # compute
+        optimizer.step()  # host
+        pause("host")
+"""
+
+
+@pytest.mark.parametrize(("phase", "backend"), [("loading", "gloo"), ("host", "gloo"), ("compute", "nccl")])
+def test_the_rank_the_phase_and_its_line(harness, phase, backend):
+    imports = "import torch._dynamo\nfrom torch.utils.data import DataLoader"
+    job = harness.job(JOB.format(phase=phase), backend=backend, imports=imports)
+    outcome = harness.run(job, *(["--virtual-gpus", "2"] if backend == "nccl" else []))
+    assert (outcome.warnings, outcome.findings) == (["straggler"], [("straggler", [1])]), outcome.stderr
+    finding = outcome.result["findings"][0]
+    assert (finding["phase"], finding["batch_ratio"]) == (phase, 2), outcome.stderr
+    assert outcome.source[0].endswith(f"# {phase}"), outcome.stderr
