@@ -97,6 +97,11 @@ def zero(stage: int, **options: Any) -> float:
     return train(lambda batch: engine(batch.bfloat16()), lambda loss: (engine.backward(loss), engine.step()))
 
 
+def zero3_on_side_stream() -> float:
+    with torch.cuda.stream(torch.cuda.Stream()):
+        return zero(3)
+
+
 def offloaded_activations() -> float:
     from torchtune.training import OffloadActivations
 
@@ -132,7 +137,10 @@ LAYOUTS: dict[str, Callable[[], float]] = {
     "zero1": lambda: zero(1),
     "zero2": lambda: zero(2),
     "zero2-separate-gradients": lambda: zero(2, contiguous_gradients=False),
+    # As a language model's embedding is.
+    "zero2-weight-above-bucket": lambda: zero(2, reduce_bucket_size=WIDTH * WIDTH // 2),
     "zero3": lambda: zero(3),
+    "zero3-on-side-stream": zero3_on_side_stream,
     "offloaded-activations": offloaded_activations,
 }
 

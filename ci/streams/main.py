@@ -35,10 +35,12 @@ class Entry:
 
 ENTRIES = [
     *(Entry(it) for it in ("ddp", "fsdp1", "fsdp1-offload", "fsdp2", "fsdp2-offload", "pipeline")),
-    *(Entry(it, ("deepspeed",)) for it in ("zero1", "zero2", "zero3")),
+    *(Entry(it, ("deepspeed",)) for it in ("zero1", "zero2", "zero2-separate-gradients", "zero3")),
     Entry("fsdp2-step-in-backward", (), "_fsdp_collectives.py"),
-    Entry("zero2-separate-gradients", ("deepspeed==0.18.9", "deepspeed"), "stage_1_and_2.py"),
-    Entry("zero2-separate-gradients", ("deepspeed==0.19.0", "deepspeed")),
+    Entry("zero3-on-side-stream", ("deepspeed==0.18.7", "deepspeed"), "stage3.py"),
+    Entry("zero3-on-side-stream", ("deepspeed==0.18.8", "deepspeed")),
+    Entry("zero2-weight-above-bucket", ("deepspeed==0.18.9", "deepspeed"), "stage_1_and_2.py"),
+    Entry("zero2-weight-above-bucket", ("deepspeed==0.19.0", "deepspeed")),
     Entry("offloaded-activations", ("torchtune==0.4.0", "torchtune", "trl"), "_activation_offloading.py"),
     Entry("offloaded-activations", ("torchtune==0.5.0", "torchtune", "trl")),
 ]

@@ -56,6 +56,8 @@ Finding describe(const World& world, const StreamRace& race, const MissingWait& 
   note_library(race.earlier.site, "the earlier " + race.earlier.operation + " is");
   note_library(race.later.site, "the later " + race.later.operation + " is");
   note_library(race.made, "the tensor was made");
+  note_library(race.earlier.stream_site, "the earlier one's stream was made");
+  note_library(race.later.stream_site, "the later one's stream was made");
   finding.notes.push_back(fmt::format("nothing orders the two, whichever came first in this run; first seen {}",
                                       race.step == 0 ? "before any step" : fmt::format("in step {}", race.step)));
   const auto lane = [&](const RacingAccess& access, const RacingAccess& other) {
