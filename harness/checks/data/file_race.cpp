@@ -11,7 +11,7 @@ namespace {
 using trace::FileOpened;
 
 // As many as the probe records. A damaged trace may have more.
-constexpr std::size_t kMostOpens = 2048;
+constexpr std::size_t kMostOpens = 3072;
 // Of the opens of its file that come next in the order of collectives, a write is held against so many.
 constexpr std::ptrdiff_t kMostNeighbours = 1024;
 constexpr std::size_t kMostFindings = 16;

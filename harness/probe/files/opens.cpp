@@ -22,14 +22,17 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// A line that races does so from its first files on. These keep a job with millions of files to 300 kB of its trace.
+// A line that races does so from its first files on. These keep a job with millions of files to 500 kB of its trace.
 constexpr int kMostOfLine = 64;
 constexpr std::size_t kMostLines = 256;
-constexpr std::uint32_t kMostOpens = 2048;
+constexpr int kMostOpens = 1024;
 // A file that is older than the job matters only if a rank is about to overwrite it, as a configuration or a checkpoint
 // that is read at the start. Later reads are of the dataset.
 constexpr int kMostReadsOfOldFiles = 1024;
 const std::time_t kOld = std::time(nullptr) - 60;
+
+/// Each has those limits to itself, so that what a job reads as it starts leaves room for its checkpoints.
+enum Use { kWrite, kReadOfNewFile, kOtherRead, kUses };
 
 struct State {
   struct Line {
@@ -37,8 +40,13 @@ struct State {
     std::uint32_t last_id = 0;
     std::uint64_t last_read = 0;  ///< A hash of the path and the count of collectives.
   };
+  struct Count {
+    std::size_t lines = 0;
+    int opens = 0;
+  };
   std::mutex mutex;
   std::unordered_map<LocalSite, Line> lines;
+  std::array<Count, kUses> counts;
   std::uint32_t last_id = 0;
   bool announced = false;
   std::vector<trace::Detail> unrecorded;
@@ -63,6 +71,8 @@ bool is_installed(std::string_view path) {
          (path.starts_with("/dev/") && !path.starts_with("/dev/shm/")) || path.find("-packages/") != path.npos ||
          path.find("/lib/python3") != path.npos || path.find("__pycache__") != path.npos;
 }
+
+bool is_import(std::string_view path, int flags) { return (flags & O_ACCMODE) == O_RDONLY && path.ends_with(".py"); }
 
 // Libraries keep their caches there, and cope with a broken one.
 bool is_in_cache(const std::string& path) {
@@ -94,24 +104,30 @@ void keep(trace::Detail fact) {
 }
 
 /// Zero if it is not to be recorded.
-std::uint32_t admit(LocalSite site, std::uint64_t read) {
+std::uint32_t admit(LocalSite site, Use use, std::uint64_t read) {
   auto& state = per_process<State>();
   std::unique_lock lock(state.mutex);
-  if (state.last_id == kMostOpens || (state.lines.size() == kMostLines && !state.lines.contains(site))) return 0;
+  State::Count& count = state.counts.at(use);
+  if (count.opens == kMostOpens || (!state.lines.contains(site) && ++count.lines > kMostLines)) return 0;
   State::Line& line = state.lines[site];
-  if (read == 0 || std::exchange(line.last_read, read) != read)
-    return line.last_id = ++line.opens <= kMostOfLine ? ++state.last_id : 0;
+  if (read == 0 || std::exchange(line.last_read, read) != read) {
+    if (line.opens == kMostOfLine) return line.last_id = 0;
+    ++line.opens;
+    ++count.opens;
+    return line.last_id = ++state.last_id;
+  }
   const std::uint32_t polled = std::exchange(line.last_id, 0);
   lock.unlock();
   if (polled != 0) keep(trace::Detail(trace::FileExcused{polled}));
   return 0;
 }
 
-void note_open(int folder, const char* path, int file, bool writes, ino_t inode) {
+void note_open(int folder, const char* path, int file, Use use, ino_t inode) {
+  const bool writes = use == kWrite;
   trace::FileOpened open{.writes = writes, .missing = file < 0, .step = progress().backwards};
   place(open, inode);
   const LocalSite site = current_local_site();
-  open.id = admit(site, writes ? 0 : trace::hash_text(path, 2 * open.issued + (open.missing ? 1 : 0)));
+  open.id = admit(site, use, writes ? 0 : trace::hash_text(path, 2 * open.issued + (open.missing ? 1 : 0)));
   if (open.id == 0) return;
   std::error_code error;
   const fs::path base = folder == AT_FDCWD ? "/proc/self/cwd" : "/proc/self/fd/" + std::to_string(folder);
@@ -130,7 +146,7 @@ void note_open(int folder, const char* path, int file, bool writes, ino_t inode)
 
 void on_open(int folder, const char* path, int flags, int file) noexcept {
   const int error = errno;
-  if (!recording() || is_installed(path)) return;
+  if (!recording() || is_installed(path) || is_import(path, flags)) return;
   struct stat status{};
   if ((flags & O_EXCL) != 0) {
     // This is how a lock file is taken.
@@ -145,7 +161,7 @@ void on_open(int folder, const char* path, int flags, int file) noexcept {
   const bool is_old = reads && file >= 0 && status.st_ctime < kOld;
   unless_busy([&] {
     if (writes || (reads && (!is_old || per_process<State>().reads_of_old_files++ < kMostReadsOfOldFiles)))
-      note_open(folder, path, file, writes, status.st_ino);
+      note_open(folder, path, file, writes ? kWrite : is_old || file < 0 ? kOtherRead : kReadOfNewFile, status.st_ino);
   });
   if (reads) note_look(path, file >= 0 ? &status : nullptr);
 }
@@ -187,6 +203,7 @@ void announce() {
   std::unique_lock lock(state.mutex);
   if (std::exchange(state.announced, true)) {
     state.lines.clear();
+    state.counts = {};
     state.last_id = 0;
   }
   const auto earlier = std::exchange(state.unrecorded, {});

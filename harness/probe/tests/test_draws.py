@@ -47,6 +47,10 @@ FAULTS = {
         torch.manual_seed(3)  # here
         kept = train(shard(Augmented(lambda index: random.random()), num_workers=1))
     """,
+    "masks that a collator draws for a plain list": """
+        torch.manual_seed(3)  # here
+        kept = train(shard(list(data), collate_fn=lambda rows: torch.stack(rows) * torch.rand(8, 4).round()))
+    """,
     "augmentation with numpy": """
         torch.manual_seed(rank)
         numpy.random.seed(3)  # here

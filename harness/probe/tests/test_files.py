@@ -58,6 +58,17 @@ def test_races_are_found_by_the_order_of_collectives(harness):
     assert outcome.source[0] == 'torch.save(torch.ones(4), "both.pt")'
 
 
+def test_many_reads_leave_room_for_writes(harness):
+    job = """
+        for line in range(1100):
+            exec(compile("\\n" * line + "read('config.txt')", "start.py", "exec"), globals())
+        write("both.txt")
+    """
+    harness.write("old", "config.txt")
+    outcome = harness.run(harness.job(job, imports=IMPORTS))
+    assert outcome.findings == [("file-race", [])], outcome.stderr
+
+
 def test_a_death_that_a_race_caused_is_no_finding(harness):
     job = """
         if rank == 0:

@@ -7,6 +7,7 @@ import sys
 from collections.abc import Callable
 from types import ModuleType
 from typing import Any
+from weakref import WeakValueDictionary
 
 import torch
 from torch.utils.data import get_worker_info
@@ -14,7 +15,6 @@ from torch.utils.data._utils.fetch import _MapDatasetFetcher
 
 from ...imports import when_imported
 from .. import native
-from ..identity_map import IdentityMap
 from ..wrapping import Call, safely, wrap
 
 # As draws::Generator.
@@ -46,12 +46,14 @@ class Log:
                 native.augmented(pass_id, generator, name, hash(states), self.in_worker)
 
 
-_logs: IdentityMap[Log] = IdentityMap()  # By dataset.
+# By the id of the dataset, which may be a plain list. The pass keeps both alive.
+_logs: WeakValueDictionary[int, Log] = WeakValueDictionary()
 
 
 def watch(dataset: object, in_worker: bool) -> Log:
     """Call before the pass's workers start."""
-    return _logs.put(dataset, Log(in_worker))
+    log = _logs[id(dataset)] = Log(in_worker)
+    return log
 
 
 def _states() -> dict[int, int]:
@@ -67,12 +69,12 @@ def _states() -> dict[int, int]:
 
 
 def _is_wanted(fetcher: Any) -> bool:
-    log = _logs.get(fetcher.dataset)
+    log = _logs.get(id(fetcher.dataset))
     return log is not None and not log.is_full() and getattr(get_worker_info(), "id", 0) == 0
 
 
 def _after_fetch(call: Call) -> None:
-    if (log := _logs.get(call.args[0].dataset)) is not None and call.token and not log.is_full():
+    if (log := _logs.get(id(call.args[0].dataset))) is not None and call.token and not log.is_full():
         log.add({generator: state for generator, state in _states().items() if state != call.token.get(generator)})
 
 
