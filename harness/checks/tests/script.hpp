@@ -166,7 +166,7 @@ class Script {
   }
 
   Rank& operator[](int rank) { return ranks[rank]; }
-  trace::Nanos tick() { return job->time += kMillisecond; }
+  trace::Nanos tick() { return job->time += tick_length; }
   void wait(double seconds) { job->time += static_cast<trace::Nanos>(seconds * trace::kSecond); }
   void end(int status = 0, const char* how = trace::End::kExited) { job->end = trace::End{how, tick(), status}; }
 
@@ -198,6 +198,8 @@ class Script {
 
   std::shared_ptr<trace::Job> job = std::make_shared<trace::Job>();
   std::deque<Rank> ranks;
+  /// The ranks take turns, so over many steps of this length the last one would be a straggler.
+  trace::Nanos tick_length = kMillisecond;
 
  private:
   mutable std::unique_ptr<Judge> judge_;  ///< Made at first use, since a test may bring its own.

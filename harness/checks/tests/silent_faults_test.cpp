@@ -47,6 +47,7 @@ TEST(StrayContext, OnlyOnAGpuWhereAnotherRankWorksAndThisOneDoesNot) {
 
 template <typename RowOf>
 void train_on(Script& job, int steps, RowOf row_of) {
+  job.tick_length = 1;
   for (int step = 0; step < steps; ++step) {
     for (int rank = 0; rank < std::ssize(job.ranks); ++rank) {
       std::vector<std::uint64_t> rows;

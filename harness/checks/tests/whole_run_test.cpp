@@ -19,6 +19,7 @@ Rows rows_from(std::uint64_t first, std::size_t count = 8) {
 
 /// `describe` fills in each step's samples. A step that it leaves without rows is not sampled.
 void train(Script& job, int steps, auto describe) {
+  job.tick_length = 1;
   for (int step = 1; step <= steps; ++step) {
     for (int rank = 0; rank < std::ssize(job.ranks); ++rank) {
       job[rank].forward();

@@ -66,11 +66,12 @@ def test_other_parameters_are_no_finding_and_not_clean(harness):
 
 
 @pytest.mark.parametrize(
-    ("option", "named"), [("batch-norm", 'BatchNorm module "1"'), ("noisy-loss", "aten::randn at")]
+    ("option", "named", "warnings"),
+    [("batch-norm", 'BatchNorm module "1"', []), ("noisy-loss", "aten::randn at", [("duplicate-rng", [])])],
 )
-def test_what_no_two_layouts_agree_on_is_inconclusive(harness, option, named):
+def test_what_no_two_layouts_agree_on_is_inconclusive(harness, option, named, warnings):
     outcome = compare(harness, option, reference=shlex.join([sys.executable, str(TRAIN), "1", option]))
-    assert (outcome.status, outcome.findings) == (3, []), outcome.stderr
+    assert (outcome.status, outcome.findings) == (3, warnings), outcome.stderr
     assert named in outcome.result["gaps"][0]
     assert "train.py:" in outcome.result["gaps"][0]
     assert (harness.folder / "finished-1").read_text() == "once\n", "a run with noise must stop before the last save"

@@ -22,9 +22,7 @@ std::atomic<CUDAAllocator*> device_allocator = nullptr;
 // The others order the reuse of memory by means that cannot be seen.
 std::atomic<bool> is_caching_allocator = false;
 
-Stream stream_of(CUDAStream stream) {
-  return {reinterpret_cast<std::uint64_t>(stream.stream()), stream.device_index()};
-}
+Stream stream_of(CUDAStream stream) { return stream_at(stream.stream(), stream.device_index()); }
 
 c10::DataPtr allocate_with(Allocate* hidden, c10::Allocator* allocator, std::size_t size, auto note) {
   const InsideAllocator inside;

@@ -67,6 +67,12 @@ void report(const Race& race);
 /// What a finding says of a stream.
 void describe_stream(std::uint64_t handle, LocalSite made, bool for_collectives);
 
+/// Ordinals that share a GPU share its default stream too.
+inline Stream stream_at(const void* handle, int ordinal) {
+  static const bool kShared = std::getenv("RANKSAN_SHARED_GPU") != nullptr;
+  return {reinterpret_cast<std::uint64_t>(handle), kShared ? 0 : ordinal};
+}
+
 inline Address address_of(const void* pointer) { return reinterpret_cast<Address>(pointer); }
 
 }  // namespace ranksan::probe::race

@@ -90,7 +90,7 @@ class Buffers {
       RANKSAN_NCCL(ncclCommCuDevice)(communicator, &device);
       RANKSAN_NCCL(ncclCommUserRank)(communicator, &rank);
       RANKSAN_NCCL(ncclCommCount)(communicator, &ranks);
-      call_ = {communicator, {reinterpret_cast<std::uint64_t>(stream), device}, {name, site_here(), true}};
+      call_ = {communicator, stream_at(stream, device), {name, site_here(), true}};
     });
   }
 

@@ -152,8 +152,7 @@ class Tap final : public c10::OperatorKernel {
     if (!launch.gpu) return true;
     follow_device_allocator();
     launch.label = label_here(name_.c_str());
-    const Stream stream{reinterpret_cast<std::uint64_t>(c10::cuda::getCurrentCUDAStream(*launch.gpu).stream()),
-                        *launch.gpu};
+    const Stream stream = stream_at(c10::cuda::getCurrentCUDAStream(*launch.gpu).stream(), *launch.gpu);
     launch.stamp = with_detector([&](Detector& detector) { return detector.order.issue(stream); });
     return true;
   }

@@ -175,7 +175,7 @@ std::span<const CUpti_CallbackId> runtime_calls() {
 void on_runtime_call(CUpti_CallbackId call, const void* parameters, int device) noexcept {
 #define RANKSAN_CASE(function, version)                 \
   case CUPTI_RUNTIME_TRACE_CBID_##function##_##version: \
-    return Handler{device}.take<function##_##version##_params>(parameters);
+    return Handler{stream_at(nullptr, device).device}.take<function##_##version##_params>(parameters);
   while_checking([&] {
     switch (call) {
       RANKSAN_RUNTIME_CALLS(RANKSAN_CASE)
