@@ -3,6 +3,7 @@
 #include <set>
 
 #include "harness/checks/check.hpp"
+#include "harness/checks/streams/wrapper_races.hpp"
 
 namespace ranksan::checks {
 namespace {
@@ -59,6 +60,9 @@ void measure_streams(const Process& process, std::set<std::uint64_t> expected, M
 class StreamMismatch : public Check {
  public:
   void take(const trace::Job&, const Process& process, const trace::Fact& fact) override {
+    const auto* race = trace::detail_of<trace::StreamRace>(fact);
+    if (race != nullptr && seen_[process].races.size() < trace::StreamRace::kMost)
+      seen_[process].races.push_back(*race);
     const auto* streams = std::get_if<trace::GradientStream>(&fact);
     if (streams == nullptr) return;
     Seen& seen = seen_[process];
@@ -80,6 +84,10 @@ class StreamMismatch : public Check {
                                       both_side ? "another" : stream_name(streams->accumulate_stream));
         finding.notes.push_back(fmt::format(
             "every backward waits across the two streams; the first parameter concerned is {}", streams->parameter));
+        if (std::ranges::any_of(seen_[process].races,
+                                [&](auto& it) { return is_of_wrapper(world.job(), process, it); }))
+          finding.notes.emplace_back(
+              "no wait orders DDP's first broadcast of the weights with their use, so they race too");
         finding.picture = draw_lanes(process, rank, *streams);
       }
       finding.ranks.push_back(rank);
@@ -107,6 +115,7 @@ class StreamMismatch : public Check {
   struct Seen {
     std::set<std::uint64_t> forward_streams;
     std::optional<trace::GradientStream> first_mismatch;
+    std::vector<trace::StreamRace> races;
   };
   PerProcess<Seen> seen_;
 };

@@ -1,16 +1,13 @@
 #include <fmt/format.h>
 
 #include "harness/checks/check.hpp"
-#include "harness/checks/streams/missing_wait.hpp"
+#include "harness/checks/streams/wrapper_races.hpp"
 
 namespace ranksan::checks {
 namespace {
 
 using trace::RacingAccess;
 using trace::StreamRace;
-
-// As many as the probe records. A damaged trace may have more.
-constexpr std::size_t kMostRaces = 128;
 
 std::string place_of(const RacingAccess& access, const RacingAccess& other) {
   if (access.on == RacingAccess::kHost) return "the host";
@@ -86,8 +83,10 @@ class StreamRaces : public Check {
  public:
   void take(const trace::Job&, const Process& process, const trace::Fact& fact) override {
     if (const auto* checked = trace::detail_of<trace::RacesChecked>(fact)) seen_[process].accesses = checked->accesses;
+    if (const auto* streams = std::get_if<trace::GradientStream>(&fact))
+      seen_[process].has_mismatch |= streams->forward_stream != streams->accumulate_stream;
     const auto* race = trace::detail_of<StreamRace>(fact);
-    if (race != nullptr && seen_[process].races.size() < kMostRaces) seen_[process].races.push_back(*race);
+    if (race != nullptr && seen_[process].races.size() < StreamRace::kMost) seen_[process].races.push_back(*race);
   }
 
   std::vector<Finding> findings(const Evidence& evidence) const override {
@@ -96,7 +95,11 @@ class StreamRaces : public Check {
     // Races are one finding if they are between the same two lines, or if one added line mends them.
     std::map<std::pair<std::string, std::string>, std::size_t> by_lines, by_wait;
     for (const int rank : world.ranks()) {
-      for (const StreamRace& race : seen_[world[rank]].races) {
+      const Process& process = world[rank];
+      // A mismatch shows only at the first backward.
+      const bool may_be_mismatch = process.progress.backwards > 0 ? seen_[process].has_mismatch : !world.over();
+      for (const StreamRace& race : seen_[process].races) {
+        if (may_be_mismatch && is_of_wrapper(world.job(), process, race)) continue;
         const MissingWait wait = missing_wait(world.job(), race);
         std::pair lines(key_of(world.job(), race.earlier.site), key_of(world.job(), race.later.site));
         if (lines.second < lines.first) std::swap(lines.first, lines.second);
@@ -139,6 +142,7 @@ class StreamRaces : public Check {
   struct Seen {
     std::uint64_t accesses = 0;
     std::vector<StreamRace> races;
+    bool has_mismatch = false;
   };
   PerProcess<Seen> seen_;
 };

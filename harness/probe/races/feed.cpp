@@ -10,9 +10,6 @@
 namespace ranksan::probe::race {
 namespace {
 
-// Each takes up to five of a trace's sites. A job with more has findings enough.
-constexpr std::size_t kMostRaces = 128;
-
 struct Reports {
   struct Origin {
     LocalSite site = 0;
@@ -75,7 +72,7 @@ void report(const Race& race) {
   {
     auto& reports = per_process<Reports>();
     const std::lock_guard lock(reports.mutex);
-    if (reports.pairs.size() == kMostRaces) return;
+    if (reports.pairs.size() == trace::StreamRace::kMost) return;
     if (!reports.pairs.emplace(race.earlier.label.site, race.later.label.site).second) return;
   }
   record(trace::Detail(trace::StreamRace{describe(race.earlier, false), describe(race.later, race.later_on_host),

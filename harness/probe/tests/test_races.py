@@ -76,3 +76,19 @@ def test_a_process_without_a_group_is_checked_also_under_a_profiler(harness):
     assert outcome.findings == [("stream-race", [])], outcome.stderr
     assert "batch.sum()  # here" in outcome.source
     assert outcome.result["findings"][0]["missing_wait"] == "torch.cuda.current_stream().wait_stream(side)"
+
+
+def test_a_race_of_a_wrapper_on_a_side_stream_is_part_of_the_mismatch(harness):
+    job = """
+        net = torch.nn.Linear(4, 1).cuda()
+        with torch.cuda.stream(torch.cuda.Stream()):
+            model = DDP(net)
+        loss = model(torch.full((2, 4), float(rank), device=device)).sum()
+        if {trains}:
+            loss.backward()
+    """
+    outcome = harness.run(harness.job(job.format(trains=True), backend="nccl"), "--virtual-gpus", "2")
+    assert outcome.warnings == ["stream-mismatch"]
+    assert "they race too" in outcome.stderr
+    outcome = harness.run(harness.job(job.format(trains=False), backend="nccl"), "--virtual-gpus", "2")
+    assert outcome.findings == [("stream-race", [])], outcome.stderr

@@ -33,6 +33,9 @@ struct RacingAccess {
 
 /// Recorded once for each pair of sites.
 struct StreamRace {
+  /// In one trace. Each takes up to five of its sites, and a job with more has findings enough.
+  static constexpr std::size_t kMost = 128;
+
   RacingAccess earlier;
   RacingAccess later;
   SiteId made = 0;  ///< Where the earlier access's tensor was allocated.
