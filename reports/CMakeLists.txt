@@ -1,7 +1,8 @@
 find_package(pugixml REQUIRED)
 
 add_library(ranksan_reports STATIC
-  console.cpp files.cpp github.cpp junit.cpp prose.cpp result_json.cpp sides.cpp stacks.cpp system.cpp text.cpp wording.cpp
+  console.cpp files.cpp github.cpp junit.cpp prose.cpp result_json.cpp sides.cpp stacks.cpp system.cpp test_index.cpp
+  text.cpp wording.cpp
   bisect/files.cpp bisect/text.cpp
   html/comparison_data.cpp html/finding_data.cpp html/page.cpp html/pages.cpp html/picture_data.cpp html/timeline_data.cpp
   timeline/events.cpp timeline/perfetto.cpp timeline/rows.cpp timeline/timeline.cpp)
@@ -25,7 +26,7 @@ embed_assets(kPageStyle page.css finding.css pictures.css comparison.css timelin
 # The scripts are joined into one module, in this order.
 embed_assets(kPageScript
   dom.js shell.js stacks.js wait_graph.js pictures.js comparison.js finding.js timeline_model.js timeline_paint.js timeline.js
-  run.js suite.js bisect.js main.js)
+  run.js suite.js tests.js bisect.js main.js)
 
 if(RANKSAN_TESTS)
   add_subdirectory(tests)

@@ -8,6 +8,7 @@
 #include "reports/json.hpp"
 #include "reports/reports.hpp"
 #include "reports/sides.hpp"
+#include "reports/test_index.hpp"
 #include "reports/wording.hpp"
 
 namespace ranksan::reports {
@@ -120,16 +121,16 @@ Json scenario_json(const ScenarioResult& scenario) {
           {"fixed", variant_json(scenario.fixed)}};
 }
 
-Json header(Verdict verdict) {
+}  // namespace
+
+Json result_header(Verdict verdict) {
   return {{"format", kFormat}, {"generator", "RankSan"}, {"version", RANKSAN_VERSION}, {"verdict", name(verdict)}};
 }
-
-}  // namespace
 
 std::string to_json(const findings::Finding& finding) { return dump(finding_json(finding)); }
 
 std::string result_json(const RunResult& run) {
-  Json result = header(run.verdict);
+  Json result = result_header(run.verdict);
   result["findings"] = array_of(run.findings, finding_json);
   result["suppressed"] = array_of(run.suppressed, finding_json);
   result["gaps"] = run.gaps;
@@ -144,7 +145,7 @@ std::string result_json(const RunResult& run) {
 }
 
 std::string result_json(const SuiteResult& suite) {
-  Json result = header(suite.verdict);
+  Json result = result_header(suite.verdict);
   result["findings"] = array_of(unexpected_findings(suite), [](const UnexpectedFinding& unexpected) {
     Json finding = finding_json(unexpected.finding);
     finding["scenario"] = unexpected.scenario.name;

@@ -5,6 +5,7 @@
 
 #include "harness/compare/compare.hpp"
 #include "harness/install/installation.hpp"
+#include "harness/suite/pytest/session.hpp"
 #include "harness/suite/suite.hpp"
 #include "harness/supervisor/cluster/node.hpp"
 #include "harness/supervisor/local/crash_guard.hpp"
@@ -159,6 +160,16 @@ int test(const Arguments& arguments) {
   reports::Console console(STDOUT_FILENO);
   const auto result = suite::run_suite(scenarios, out.path(), console, suite::gpu_choice_named(arguments.gpus));
   return finish(result, out.path(), console);
+}
+
+int pytest(const Arguments& arguments, const std::string& shared_out) {
+  if (!arguments.words.empty()) suite::host_tests({arguments.words}, arguments.watch);
+  if (shared_out.empty()) {
+    suite::watch_tests(open_out(arguments).path(), /*is_first=*/true, arguments.watch);
+  } else {
+    suite::watch_tests(shared_out, /*is_first=*/false, arguments.watch);
+  }
+  return kClean;
 }
 
 int present(const findings::RunResult& result, const Arguments& arguments) {

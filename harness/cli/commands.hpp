@@ -34,6 +34,8 @@ int present(const findings::RunResult& result, const std::filesystem::path& out,
 
 int run(const Arguments& arguments);
 int test(const Arguments& arguments);
+/// `shared_out` is the folder of the session that an xdist worker belongs to.
+int pytest(const Arguments& arguments, const std::string& shared_out);
 int report(const Arguments& arguments);
 int explain(const Arguments& arguments);
 

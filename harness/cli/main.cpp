@@ -194,6 +194,13 @@ int parse_and_run(int argc, char** argv) {
   doctor->add_flag("--json", as_json, "Print JSON");
   doctor->footer("Exit status: 0 jobs can be watched here, perhaps within limits; 2 none can.");
 
+  // Only the pytest plug-in runs this: with a command to become pytest, and without one to watch its tests.
+  std::string shared_out;
+  auto* pytest = app.add_subcommand("pytest")->group("");
+  add_watch_options(*pytest, arguments, arguments.watch.ranks, arguments.watch.virtual_gpus, "");
+  pytest->remove_option(pytest->get_option("--ranks"));
+  pytest->add_option("--shared-out", shared_out);
+
   const auto after_dashes = take_job_command(argc, argv);
   try {
     app.parse(argc, argv);
@@ -217,6 +224,7 @@ int parse_and_run(int argc, char** argv) {
     require_job(*search, arguments, "bisect --good v1.0 --bad HEAD");
     return cli::search(arguments, request);
   }
+  if (*pytest) return cli::pytest(arguments, shared_out);
   if (*doctor) return cli::doctor(as_json);
   if (*attach) return cli::attach(arguments, target);
   if (*diff) return cli::diff(arguments, as_json);

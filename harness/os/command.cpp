@@ -32,13 +32,44 @@ Descriptor memory_file(const std::string& content = "") {
 
 std::string content_of(const Descriptor& file) { return read_file("/proc/self/fd/" + std::to_string(file.get())); }
 
+/// Made before a fork, since the child must not allocate.
+class Execution {
+ public:
+  explicit Execution(const Command& command) : command_(command), arguments_(command.arguments) {
+    for (const auto& [name, value] : command.environment.variables()) variables_.push_back(name + "=" + value);
+    argv_ = pointers(arguments_);
+    envp_ = pointers(variables_);
+  }
+
+  /// Returns only if it fails, with the error.
+  int run() {
+    sigset_t none;
+    sigemptyset(&none);
+    sigprocmask(SIG_SETMASK, &none, nullptr);
+    for (const auto& [from, to] : {std::pair(command_.input, 0), {command_.output, 1}, {command_.errors, 2}}) {
+      if (from >= 0) dup2(from, to);
+    }
+    char** const own = std::exchange(environ, envp_.data());
+    if (command_.directory.empty() || chdir(command_.directory.c_str()) == 0) execvp(argv_[0], argv_.data());
+    environ = own;
+    return errno;
+  }
+
+ private:
+  const Command& command_;
+  std::vector<std::string> arguments_, variables_;
+  std::vector<char*> argv_, envp_;
+};
+
 }  // namespace
 
-pid_t start(const Command& command) {
-  std::vector<std::string> arguments = command.arguments, variables;
-  for (const auto& [name, value] : command.environment.variables()) variables.push_back(name + "=" + value);
-  auto argv = pointers(arguments), envp = pointers(variables);
+void become(const Command& command) {
+  const int error = Execution(command).run();
+  throw CannotStart(error, std::generic_category(), "cannot run " + command.arguments.front());
+}
 
+pid_t start(const Command& command) {
+  Execution execution(command);
   // posix_spawnp would search this process's PATH, not the command's.
   std::array<int, 2> ends{};
   if (pipe2(ends.data(), O_CLOEXEC) != 0) throw std::system_error(errno, std::generic_category(), "cannot make a pipe");
@@ -46,15 +77,7 @@ pid_t start(const Command& command) {
   Descriptor report(ends[1]);
   const pid_t pid = fork();
   if (pid == 0) {
-    sigset_t none;
-    sigemptyset(&none);
-    sigprocmask(SIG_SETMASK, &none, nullptr);
-    for (const auto& [from, to] : {std::pair(command.input, 0), {command.output, 1}, {command.errors, 2}}) {
-      if (from >= 0) dup2(from, to);
-    }
-    environ = envp.data();
-    if (command.directory.empty() || chdir(command.directory.c_str()) == 0) execvp(argv[0], argv.data());
-    const int error = errno;
+    const int error = execution.run();
     [[maybe_unused]] const auto written = write(report.get(), &error, sizeof error);
     _exit(127);
   }

@@ -32,6 +32,9 @@ struct CannotStart : std::system_error {
 /// Throws CannotStart, or std::system_error.
 pid_t start(const Command& command);
 
+/// Becomes the program. Throws CannotStart.
+[[noreturn]] void become(const Command& command);
+
 struct Finished {
   std::optional<int> status;  ///< As a shell gives it. Empty if it was killed for taking too long.
   std::string output;

@@ -5,6 +5,7 @@
 
 #include "harness/probe/c10d/groups.hpp"
 #include "harness/probe/c10d/tap.hpp"
+#include "harness/probe/c10d/timeouts.hpp"
 #include "harness/probe/cuda/cupti_tracer.hpp"
 #include "harness/probe/cuda/gpus.hpp"
 #include "harness/probe/files/opens.hpp"
@@ -103,8 +104,16 @@ void ranksan_finish(int status) {
 }
 
 void ranksan_join(int rank, int world_size, const char* address) {
-  resume_after_fork();
+  resume_recording();
   guarded(kCollectives, [&] { join(rank, world_size, trace::Secrets().mask(address)); });
+}
+
+// For pytest, which is watched only while it is a rank.
+void ranksan_pause() {
+  survive_timeouts();
+  guarded(kCollectives, leave);
+  guarded(race::kRaces, race::forget);
+  pause_recording();
 }
 
 std::uint64_t ranksan_begin_group(const char* name, const int64_t* ranks, int64_t size, const char* backend, int device,
@@ -253,6 +262,7 @@ const Binding* ranksan_bindings() {
   static const Binding kTable[] = {
       RANKSAN_BINDING(use_python),
       RANKSAN_BINDING(hook_failed),
+      RANKSAN_BINDING(pause),
       RANKSAN_BINDING(add_thread),
       RANKSAN_BINDING(add_tasks),
       RANKSAN_BINDING(current_site),

@@ -1,8 +1,9 @@
 find_package(tomlplusplus REQUIRED)
 
-ranksan_add_folder(suite USES compare PRIVATE tomlplusplus::tomlplusplus)
+ranksan_add_folder(suite SUBFOLDERS pytest USES compare PRIVATE tomlplusplus::tomlplusplus nlohmann_json::nlohmann_json)
 
 ranksan_add_pytest(suite.test tests/test_suite.py)
+ranksan_add_pytest(suite.plugin tests/test_plugin.py)
 ranksan_add_pytest(suite.gpus tests/test_gpus.py)
 if(RANKSAN_TESTS)
   add_library(mock_driver MODULE tests/mock_driver.cpp)

@@ -12,18 +12,15 @@ findings::RunResult watch(const os::Command& command, const OutFolder& out, cons
   const os::Command prepared = with_parts(command, options);
   Recording recording(out);
   LocalJob local(prepared, recording.path(), options, listener);
-  Monitor monitor(local.observer().job(), options, listener, [&](const auto& suspects, bool inspect) {
-    std::vector<int> pids;
-    for (const trace::Process* suspect : suspects) pids.push_back(suspect->start.pid);
-    local.observer().look(pids, inspect);
-  });
+  Monitor monitor(local.observer().job(), options, listener,
+                  [&](const auto& suspects, bool inspect) { local.observer().look(suspects, inspect); });
   local.start();
   while (!local.job().end) {
     const bool changed = local.tick();
     local.shielded([&] {
       const Monitor::Action action = local.job().end ? Monitor::Action() : monitor.decide(changed);
       if (action.stop) local.stop(local.job().time);
-      local.force_timeouts(action.timeouts);
+      local.observer().force_timeouts(action.timeouts);
       if (options.has_done_enough && options.has_done_enough()) local.shorten();
     });
   }

@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 
 #include <cmath>
+#include <ranges>
 
 #include "harness/checks/hangs/causes.hpp"
 #include "harness/model/median.hpp"
@@ -19,6 +20,8 @@ constexpr Nanos kLeastLost = trace::kSecond / 5;
 // It must be late in more rounds than chance would have it once in a million runs. That takes 20 rounds.
 constexpr double kChance = 1e-6;
 constexpr std::size_t kLeastRounds = 20;
+// The median of noisy steps may pass the least share by chance, so its lower bound at this level must.
+constexpr double kDoubt = 0.01;
 // Twice what a page shows.
 constexpr std::size_t kMostRanksDrawn = 32;
 
@@ -27,6 +30,15 @@ double chance_of(int heads, int tosses) {
   for (int k = heads; k <= tosses; ++k)
     sum += std::exp(std::lgamma(tosses + 1) - std::lgamma(k + 1) - std::lgamma(tosses - k + 1) - tosses * std::log(2));
   return sum;
+}
+
+Nanos lower_bound_of_median(std::vector<Nanos> values) {
+  const int count = static_cast<int>(values.size());
+  const auto heads = std::views::iota(1, count);
+  const auto likely = std::ranges::partition_point(heads, [&](int it) { return chance_of(it, count) > kDoubt; });
+  const auto bound = values.end() - 1 - (likely - heads.begin());
+  std::ranges::nth_element(values, bound);
+  return *bound;
 }
 
 double in_seconds(Nanos time) { return static_cast<double>(time) / trace::kSecond; }
@@ -39,6 +51,7 @@ std::string in_words(Nanos time) {
 struct Lateness {
   Nanos step = 0;  ///< Medians, for each step.
   Nanos late = 0;
+  Nanos surely_late = 0;
   Nanos waited = 0;
   Nanos lost = 0;
   double share = 0;  ///< Of the run.
@@ -59,13 +72,14 @@ struct Lateness {
     const Nanos accumulated = std::max<Nanos>(median(steps), 1);
     step = median(lengths) / accumulated;
     late = median(lates) / accumulated;
+    surely_late = lower_bound_of_median(lates) / accumulated;
     waited = median(waits) / accumulated;
     // By the median, so that a checkpoint or a slow first step is not laid to it.
     lost = median(lates) * std::ssize(lates);
     share = std::min(in_seconds(lost) / in_seconds(total), in_seconds(late) / in_seconds(std::max<Nanos>(step, 1)));
   }
 
-  bool is_beyond(double excuse) const { return in_seconds(late) >= (kLeastShare + excuse) * in_seconds(step); }
+  bool is_beyond(double excuse) const { return in_seconds(surely_late) >= (kLeastShare + excuse) * in_seconds(step); }
 };
 
 Phases phases_in(const World& world, int rank, const Pace& pace) {

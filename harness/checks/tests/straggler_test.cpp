@@ -106,6 +106,14 @@ TEST(Straggler, TimeWithoutACoreIsExcusedAndNoMore) {
             "straggler of rank 1 in compute");
 }
 
+TEST(Straggler, NoiseDoesNotLiftASmallDelayOverTheLeastShare) {
+  std::mt19937 random(2);
+  const auto noisy = [&](int rank, std::uint32_t) {
+    return Work{.compute = 100.0 + rank * static_cast<double>(random() % 21)};
+  };
+  for (int run = 0; run < 20; ++run) EXPECT_EQ(summary_of(2, noisy), "clean");
+}
+
 TEST(Straggler, RanksThatAreSlowByTurnsAreNone) {
   std::mt19937 random(1);
   for (int run = 0; run < 50; ++run)

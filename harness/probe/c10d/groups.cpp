@@ -43,6 +43,17 @@ void record_series() {
   for (const trace::GroupSeries& series : std::exchange(state.unrecorded, {})) record(series);
 }
 
+void leave_world(State& state) {
+  begin_next_trace();
+  reset_progress();
+  forget_thread_count();
+  state.joined.reset();
+  state.formed = false;
+  state.groups.clear();
+  state.generations.clear();
+  state.last_id = 0;
+}
+
 }  // namespace
 
 int Group::job_rank(std::int64_t group_rank) const {
@@ -97,15 +108,7 @@ void join(int rank, int world_size, const std::string& address) {
   files::reset_order();
   // It tries again, and the other ranks may still be at their first try.
   if (!first && !state.formed && state.joined->rank == rank && state.joined->world_size == world_size) return;
-  if (!first) {
-    begin_next_trace();
-    reset_progress();
-    forget_thread_count();
-    state.formed = false;
-    state.groups.clear();
-    state.generations.clear();
-    state.last_id = 0;
-  }
+  if (!first) leave_world(state);
   const std::string rendezvous = rendezvous_from_environment();
   state.joined = trace::Join{rank, world_size, rendezvous.empty() ? address : rendezvous};
   joined_rank = rank;
@@ -115,6 +118,12 @@ void join(int rank, int world_size, const std::string& address) {
   race::announce();
   files::announce();
   start_responder();
+}
+
+void leave() {
+  auto& state = immortal<State>();
+  const std::lock_guard lock(state.mutex);
+  if (state.joined) leave_world(state);
 }
 
 int world_size() { return joined_size; }

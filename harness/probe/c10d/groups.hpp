@@ -59,6 +59,8 @@ class Group {
 /// Makes the process a rank, as it begins to make a default group. Each world that it joins gets a trace of its own.
 /// `address` tells jobs apart where torchrun's variables are not set.
 void join(int rank, int world_size, const std::string& address);
+/// Ends its trace, if it is a rank. It may join another job later.
+void leave();
 /// Zero before the process joins.
 int world_size();
 int own_rank();

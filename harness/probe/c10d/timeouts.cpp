@@ -38,9 +38,11 @@ std::string nccl_setting(const std::string& name, const char* fallback) {
   return fallback;
 }
 
+std::atomic<pid_t> survivor = 0;
+
 // PyTorch's own watchdog would sleep for a minute between the timeout and this.
 void act_as_watchdog(c10d::Backend& backend, bool enqueued, const std::string& message) {
-  const std::string handling = nccl_setting("ASYNC_ERROR_HANDLING", "3");
+  const std::string handling = survivor == getpid() ? "2" : nccl_setting("ASYNC_ERROR_HANDLING", "3");
   const bool has_watchdog = handling != "0" && nccl_setting("BLOCKING_WAIT", "0") == "0";
   if (!has_watchdog || (!enqueued && handling != "2")) return;
   const std::string line = message + '\n';
@@ -52,6 +54,8 @@ void act_as_watchdog(c10d::Backend& backend, bool enqueued, const std::string& m
 }
 
 }  // namespace
+
+void survive_timeouts() { survivor = getpid(); }
 
 void time_out(const trace::Activity& collective, Group& group, const std::string& message) {
   const trace::Signature& what = collective.signature;

@@ -11,4 +11,7 @@ namespace ranksan::probe {
 /// nothing happens.
 void time_out(const trace::Activity& collective, Group& group, const std::string& message);
 
+/// From now on a timeout aborts only the communicators of this process, but not of its children.
+void survive_timeouts();
+
 }  // namespace ranksan::probe

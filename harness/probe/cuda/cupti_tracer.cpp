@@ -142,8 +142,9 @@ void on_runtime_call(CUpti_CallbackId callback, const CUpti_CallbackData& call) 
 
 void feed_race_detector(CUpti_CallbackId callback, const CUpti_CallbackData& call) {
   static const bool wanted = race::is_wanted();
-  if (!wanted || call.callbackSite != CUPTI_API_EXIT) return;
-  if (*static_cast<const cudaError_t*>(call.functionReturnValue) != cudaSuccess) return;
+  const bool entering = call.callbackSite == CUPTI_API_ENTER;
+  if (!wanted || entering != race::is_taken_on_entry(callback)) return;
+  if (!entering && *static_cast<const cudaError_t*>(call.functionReturnValue) != cudaSuccess) return;
   std::uint32_t device = 0;
   if (call.context != nullptr) cuptiGetDeviceId(call.context, &device);
   race::on_runtime_call(callback, call.functionParams, static_cast<int>(device));

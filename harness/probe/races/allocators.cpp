@@ -66,7 +66,12 @@ CUDAStream (*hidden_take_stream)(Priority, c10::DeviceIndex);
 template <typename Priority, bool ForCollectives>
 CUDAStream take_stream(Priority priority, c10::DeviceIndex device) {
   const CUDAStream stream = hidden_take_stream<Priority>(priority, device);
-  while_checking([&] { describe_stream(stream_of(stream).handle, site_here(), ForCollectives); });
+  while_checking([&] {
+    const auto [handle, gpu] = stream_of(stream);
+    describe_stream(handle, site_here(), ForCollectives);
+    // The pool may have been made while recording was paused.
+    with_detector([&](Detector& it) { it.order.create(handle, gpu, /*blocking=*/false); });
+  });
   return stream;
 }
 

@@ -68,6 +68,14 @@ void announce() {
     record(trace::Detail(trace::RacesChecked{accesses}));
 }
 
+void forget() {
+  with_detector([](Detector& detector) { detector = Detector(); });
+  auto& reports = per_process<Reports>();
+  const std::lock_guard lock(reports.mutex);
+  reports.pairs.clear();
+  reports.accesses = reports.announced = 0;
+}
+
 void report(const Race& race) {
   {
     auto& reports = per_process<Reports>();

@@ -16,6 +16,9 @@ void start();
 /// For a new trace, which must say itself that races are looked for.
 void announce();
 
+/// Before a time in which waits are not seen.
+void forget();
+
 /// The host reads a tensor's memory without an operator. Python gives the tensor as its `_cdata`.
 void read_on_host(std::int64_t tensor, const char* operation);
 /// The host has a view through which it may read at any time. Unless the result is zero, it goes to `end_host_view`.

@@ -9,7 +9,11 @@
 namespace ranksan::probe::race {
 
 std::span<const CUpti_CallbackId> runtime_calls();
-/// For a call that has returned cudaSuccess, with CUPTI's parameters. `device` is the calling thread's.
+/// Once an event is destroyed, another thread may get its handle for a new one.
+constexpr bool is_taken_on_entry(CUpti_CallbackId call) {
+  return call == CUPTI_RUNTIME_TRACE_CBID_cudaEventDestroy_v3020;
+}
+/// For such a call, or one that has returned cudaSuccess, with CUPTI's parameters. `device` is the calling thread's.
 void on_runtime_call(CUpti_CallbackId call, const void* parameters, int device) noexcept;
 
 /// While one of these lives, the thread's queries are an allocator's. They tell it that one block is free, and whether
@@ -32,8 +36,12 @@ void observe_without_cupti();
 /// Makes a call, and passes it on as CUPTI would.
 template <auto Call, CUpti_CallbackId Id, typename Parameters, typename... Arguments>
 cudaError_t observed(Arguments... arguments) {
-  const cudaError_t status = Call(arguments...);
   const Parameters parameters{arguments...};
+  if constexpr (is_taken_on_entry(Id)) {
+    on_runtime_call(Id, &parameters, 0);
+    return Call(arguments...);
+  }
+  const cudaError_t status = Call(arguments...);
   if (int device = 0; status == cudaSuccess && cudaGetDevice(&device) == cudaSuccess)
     on_runtime_call(Id, &parameters, device);
   return status;

@@ -34,7 +34,7 @@ struct State {
   std::uint64_t last_id = 0;
 };
 
-enum class Mode { kOff, kRecording, kForked };
+enum class Mode { kOff, kRecording, kForked, kPaused };
 std::atomic<Mode> mode = Mode::kOff;
 std::atomic<trace::FatalSignal*> signal_slot = nullptr;
 
@@ -95,7 +95,7 @@ void write(State& state, const Event& event) {
 // The child shares the parent's mapping, and must never write to it.
 void leave_parents_trace() {
   auto& state = immortal<State>();
-  if (mode == Mode::kRecording) mode = Mode::kForked;
+  if (mode != Mode::kOff) mode = Mode::kForked;
   signal_slot = nullptr;
   state.writer.reset();
   state.lasting.clear();
@@ -122,6 +122,17 @@ bool recording() { return mode.load(std::memory_order_relaxed) == Mode::kRecordi
 void resume_after_fork() {
   Mode forked = Mode::kForked;
   mode.compare_exchange_strong(forked, Mode::kRecording);
+}
+
+void pause_recording() {
+  Mode running = Mode::kRecording;
+  mode.compare_exchange_strong(running, Mode::kPaused);
+}
+
+void resume_recording() {
+  resume_after_fork();
+  Mode paused = Mode::kPaused;
+  mode.compare_exchange_strong(paused, Mode::kRecording);
 }
 
 void begin_next_trace() {

@@ -15,10 +15,13 @@ namespace ranksan::probe {
 
 /// Begins to record into a folder. The file is made at the first event, so a launcher leaves none.
 void start_recording(std::string folder, std::string python_library);
-/// False once the trace cannot be written, and in a forked child (such as a loader worker) until it joins a job as a
-/// rank.
+/// False once the trace cannot be written, while it is paused, and in a forked child (such as a loader worker) until
+/// that acts as a rank.
 bool recording();
 void resume_after_fork();
+void pause_recording();
+/// Also after a fork.
+void resume_recording();
 /// Ends the trace as if the process had left, so that it can be a rank of another world in a new one.
 void begin_next_trace();
 

@@ -1,11 +1,13 @@
 """What each Python process of a job does as it starts. Most never import torch, so the rest is imported late."""
 
 import os
+import sys
 from types import ModuleType
 
 from .imports import when_imported
 
 _probe_fits = False
+_hosts_tests = False
 
 
 def _fit_parts(torch: ModuleType) -> None:
@@ -33,11 +35,30 @@ def _drop_unfit_virtual_gpus() -> None:
         restart_without_unfit_virtual_gpus(Path(str(root)))
 
 
-def _attach(torch: ModuleType) -> None:
+def _attach_probe() -> None:
     if _probe_fits and os.environ.get("RANKSAN_TRACE"):
         from .probe.attach import attach
 
         attach()
+        if _hosts_tests:
+            pause_unless_rank()
+
+
+def host_tests() -> None:
+    """For pytest, which learns where to record only after it has started."""
+    global _hosts_tests
+    _hosts_tests = True
+    _attach_probe()
+
+
+def pause_unless_rank() -> None:
+    native = sys.modules.get(f"{__package__}.probe.native")
+    if native is not None and not sys.modules["torch.distributed"].is_initialized():
+        native.pause()
+
+
+def _attach(torch: ModuleType) -> None:
+    _attach_probe()
     if os.environ.get("RANKSAN_VIRTUAL_GPUS"):
         from . import vgpu
 
@@ -55,6 +76,6 @@ def start() -> None:
 
         redirect.start()
     # A bisection's --build has none of these.
-    if any(map(os.environ.get, ("RANKSAN_TRACE", "RANKSAN_VIRTUAL_GPUS", "RANKSAN_SHARED_GPU"))):
+    if any(map(os.environ.get, ("RANKSAN_TRACE", "RANKSAN_TESTS", "RANKSAN_VIRTUAL_GPUS", "RANKSAN_SHARED_GPU"))):
         _drop_unfit_virtual_gpus()
         when_imported("torch", _attach, _fit_parts)

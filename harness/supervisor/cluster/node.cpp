@@ -66,7 +66,7 @@ class NodeWatch {
   void obey(const Orders& orders) {
     if (orders.stop && options_.kill) local_.stop(trace::now());
     if (const auto own = orders.releases.find(membership_.name()); own != orders.releases.end() && options_.kill)
-      local_.force_timeouts(own->second);
+      local_.observer().force_timeouts(own->second);
     const auto own = orders.suspects.find(membership_.name());
     const bool inspect = std::exchange(inspection_, orders.inspection) != orders.inspection;
     local_.observer().look(own != orders.suspects.end() ? own->second : std::vector<int>(), inspect);

@@ -1,10 +1,15 @@
 #include "harness/supervisor/local/instrumentation.hpp"
 
+#include <sys/utsname.h>
 #include <unistd.h>
+
+#include <cmath>
+#include <stdexcept>
 
 #include "harness/gpus/shared_gpu.hpp"
 #include "harness/gpus/virtual_gpus.hpp"
 #include "harness/install/installation.hpp"
+#include "harness/trace/secrets/secrets.hpp"
 
 namespace ranksan::supervisor {
 
@@ -44,6 +49,20 @@ os::Command instrumented(os::Command command, const std::filesystem::path& trace
   environment.set("RANKSAN_NOTES", notes);
   environment.set("RANKSAN_SUPERVISOR", std::to_string(getpid()));
   return command;
+}
+
+trace::Launch describe_launch(const os::Command& command, const WatchOptions& options, trace::Launch launch) {
+  if (std::isnan(options.stall_timeout)) throw std::invalid_argument("--stall-timeout must be a number of seconds");
+  utsname machine{};
+  uname(&machine);
+  launch.host = machine.nodename;
+  launch.command = trace::without_secrets(command.arguments);
+  launch.directory = std::filesystem::current_path() / command.directory;
+  launch.virtual_gpus = options.virtual_gpus;
+  launch.stall_timeout = static_cast<trace::Nanos>(options.stall_timeout * trace::kSecond);
+  launch.leaves_stalls = !options.ends_stalls && !options.disposable;
+  launch.share_gpu = options.share_gpu;
+  return launch;
 }
 
 }  // namespace ranksan::supervisor

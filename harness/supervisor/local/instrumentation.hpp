@@ -14,4 +14,7 @@ os::Command with_parts(os::Command command, const WatchOptions& options);
 os::Command instrumented(os::Command command, const std::filesystem::path& traces, const std::filesystem::path& notes,
                          const WatchOptions& options);
 
+/// `launch`, with what the command and the options say. Throws std::invalid_argument.
+trace::Launch describe_launch(const os::Command& command, const WatchOptions& options, trace::Launch launch = {});
+
 }  // namespace ranksan::supervisor

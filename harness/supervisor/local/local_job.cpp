@@ -1,17 +1,13 @@
 #include "harness/supervisor/local/local_job.hpp"
 
 #include <fmt/format.h>
-#include <sys/utsname.h>
 
 #include <algorithm>
-#include <cmath>
-#include <stdexcept>
 #include <utility>
 
 #include "harness/os/processes.hpp"
 #include "harness/supervisor/local/crash_guard.hpp"
 #include "harness/supervisor/local/instrumentation.hpp"
-#include "harness/trace/secrets/secrets.hpp"
 
 namespace ranksan::supervisor {
 namespace {
@@ -36,21 +32,9 @@ LocalJob::LocalJob(const os::Command& command, const std::filesystem::path& trac
                    const Listener& listener, trace::Launch launch)
     : options_(options),
       listener_(listener),
-      traces_(traces),
       observer_(traces),
-      command_(instrumented(command, traces, observer_.notes_path(), options)),
-      launch_(std::move(launch)) {
-  if (std::isnan(options.stall_timeout)) throw std::invalid_argument("--stall-timeout must be a number of seconds");
-  utsname machine{};
-  uname(&machine);
-  launch_.host = machine.nodename;
-  launch_.command = trace::without_secrets(command.arguments);
-  launch_.directory = std::filesystem::current_path() / command.directory;
-  launch_.virtual_gpus = options.virtual_gpus;
-  launch_.stall_timeout = static_cast<Nanos>(options.stall_timeout * kSecond);
-  launch_.leaves_stalls = !options.ends_stalls && !options.disposable;
-  launch_.share_gpu = options.share_gpu;
-}
+      command_(instrumented(command, traces, Observer::path_of(observer_.notes()), options)),
+      launch_(describe_launch(command, options, std::move(launch))) {}
 
 void LocalJob::start() {
   launch_.time = trace::now();
@@ -89,26 +73,6 @@ void LocalJob::stop(Nanos time) { end(End::kStopped, 0, time); }
 void LocalJob::shorten() {
   observer_.update();
   end(End::kShortened, 0);
-}
-
-void LocalJob::force_timeouts(const ForcedTimeouts& timeouts) {
-  const bool is_new = timeouts.round > std::exchange(round_, std::max(round_, timeouts.round));
-  const Nanos time = trace::now();
-  for (const ForcedTimeouts::Rank& rank : timeouts.ranks) {
-    const trace::Process* process = observer_.living(rank.pid);
-    if (process == nullptr || job().end) continue;
-    if (rank.collective == 0) {
-      kill(rank.pid, SIGKILL);
-    } else if (is_new) {
-      // Recorded first, so that all which follows from it comes later.
-      observer_.add(rank.pid, trace::Expiry{rank.pid, time, timeouts.round, rank.collective, rank.delay, timeouts.kind,
-                                            timeouts.message});
-      trace::ExpiryRequest request{rank.collective, time + rank.delay, {}, static_cast<std::uint64_t>(timeouts.round)};
-      fmt::format_to_n(request.diagnosis.data(), request.diagnosis.size() - 1, "{}: {}", timeouts.kind,
-                       timeouts.message);
-      trace::send_request(traces_ / trace::trace_name(process->start), request);
-    }
-  }
 }
 
 void LocalJob::wait_and_reap() {

@@ -5,7 +5,6 @@
 #include <optional>
 
 #include "harness/supervisor/announcer.hpp"
-#include "harness/supervisor/forced_timeouts.hpp"
 #include "harness/supervisor/local/gpu_memory.hpp"
 #include "harness/supervisor/local/launcher.hpp"
 #include "harness/supervisor/local/observer.hpp"
@@ -35,8 +34,6 @@ class LocalJob {
   void stop(trace::Nanos time);
   /// The same, for a job that is sound and need not go on.
   void shorten();
-  /// All of its ranks must be this node's. Each round times out once.
-  void force_timeouts(const ForcedTimeouts& timeouts);
   /// How many signals have asked the job to stop.
   int interruptions() const { return interruptions_; }
   /// After the end: kills the processes of a job that was stopped.
@@ -52,7 +49,6 @@ class LocalJob {
 
   const WatchOptions& options_;
   const Listener& listener_;
-  std::filesystem::path traces_;
   Observer observer_;
   os::Command command_;
   GpuMemoryWatch gpu_memory_{command_.environment};
@@ -64,7 +60,6 @@ class LocalJob {
   trace::Nanos dismissed_at_ = 0;
   int interruptions_ = 0;
   int interruptions_at_end_ = 0;
-  int round_ = 0;
   bool failure_told_ = false;
   bool waiting_told_ = false;
 };

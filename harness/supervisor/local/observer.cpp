@@ -6,6 +6,7 @@
 #include <sys/wait.h>
 
 #include <algorithm>
+#include <csignal>
 #include <ranges>
 #include <sstream>
 
@@ -18,9 +19,8 @@ bool is_descendant(pid_t pid) { return std::ranges::count(os::descendants_of(get
 
 }  // namespace
 
-// The notes are in memory, since one thing that they must be able to say is that the disk is full.
-Observer::Observer(const std::filesystem::path& trace_folder)
-    : reader_(trace_folder, /*with_supervisor=*/false), notes_(memfd_create("ranksan-notes", MFD_CLOEXEC)) {
+Observer::Observer(const std::filesystem::path& trace_folder, os::Descriptor notes)
+    : traces_(trace_folder), reader_(trace_folder, /*with_supervisor=*/false), notes_(std::move(notes)) {
   try {
     writer_.emplace(trace_folder / trace::kSupervisorTrace, /*ring_capacity=*/1);
   } catch (const std::system_error& error) {
@@ -28,7 +28,9 @@ Observer::Observer(const std::filesystem::path& trace_folder)
   }
 }
 
-std::filesystem::path Observer::notes_path() const { return fmt::format("/proc/{}/fd/{}", getpid(), notes_.get()); }
+os::Descriptor Observer::make_notes() { return os::Descriptor(memfd_create("ranksan-notes", MFD_CLOEXEC)); }
+
+std::filesystem::path Observer::path_of(int notes) { return fmt::format("/proc/{}/fd/{}", getpid(), notes); }
 
 void Observer::add(trace::Fact fact) {
   if (writer_) writer_->write(fact);
@@ -115,6 +117,26 @@ void Observer::finish() {
   reader_.finish();
 }
 
+void Observer::force_timeouts(const ForcedTimeouts& timeouts) {
+  const bool is_new = timeouts.round > std::exchange(round_, std::max(round_, timeouts.round));
+  const trace::Nanos time = trace::now();
+  for (const ForcedTimeouts::Rank& rank : timeouts.ranks) {
+    const trace::Process* process = living(rank.pid);
+    if (process == nullptr || job()->end) continue;
+    if (rank.collective == 0) {
+      kill(rank.pid, SIGKILL);
+    } else if (is_new) {
+      // Recorded first, so that all which follows from it comes later.
+      add(rank.pid,
+          trace::Expiry{rank.pid, time, timeouts.round, rank.collective, rank.delay, timeouts.kind, timeouts.message});
+      trace::ExpiryRequest request{rank.collective, time + rank.delay, {}, static_cast<std::uint64_t>(timeouts.round)};
+      fmt::format_to_n(request.diagnosis.data(), request.diagnosis.size() - 1, "{}: {}", timeouts.kind,
+                       timeouts.message);
+      trace::send_request(traces_ / trace::trace_name(process->start), request);
+    }
+  }
+}
+
 void Observer::read_notes() {
   std::array<char, 8192> buffer;
   for (ssize_t size = 0; (size = pread(notes_.get(), buffer.data(), buffer.size(), notes_read_)) > 0;) {
@@ -170,6 +192,11 @@ std::vector<pid_t> Observer::living_ranks() const {
     if (process.join && living_.contains(process.start.pid)) pids.push_back(process.start.pid);
   }
   return pids;
+}
+
+void Observer::look(const std::vector<const trace::Process*>& ranks, bool inspect) {
+  const auto pids = ranks | std::views::transform([](const trace::Process* it) { return it->start.pid; });
+  look(std::vector<int>(pids.begin(), pids.end()), inspect);
 }
 
 void Observer::look(const std::vector<int>& pids, bool inspect) {

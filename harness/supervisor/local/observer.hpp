@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "harness/os/descriptor.hpp"
+#include "harness/supervisor/forced_timeouts.hpp"
 #include "harness/supervisor/local/idle_watch.hpp"
 #include "harness/supervisor/local/inspector.hpp"
 #include "harness/symbols/resolver.hpp"
@@ -20,11 +21,13 @@ namespace ranksan::supervisor {
 /// That goes to a trace of its own too, so the job can be judged again later.
 class Observer {
  public:
-  explicit Observer(const std::filesystem::path& trace_folder);
+  explicit Observer(const std::filesystem::path& trace_folder, os::Descriptor notes = make_notes());
+  /// They are in memory, since one thing that they must be able to say is that the disk is full.
+  static os::Descriptor make_notes();
 
   const std::shared_ptr<trace::Job>& job() const { return reader_.job(); }
   /// Where the job's processes may append a line that has no trace to go in.
-  std::filesystem::path notes_path() const;
+  static std::filesystem::path path_of(int notes);
   int notes() const { return notes_.get(); }
 
   void add(trace::Fact fact);
@@ -33,6 +36,8 @@ class Observer {
   /// Brings the job up to now. Returns whether it did anything since the last call.
   bool update();
   void finish();
+  /// All of its ranks must be this node's. Each round times out once.
+  void force_timeouts(const ForcedTimeouts& timeouts);
 
   /// `reaped` has the wait statuses of this process's children that have ended.
   void note_ended(const std::map<pid_t, int>& reaped);
@@ -48,6 +53,7 @@ class Observer {
   /// Measures what these ranks use from the first call on, and stops when there are none. With `inspect`, it
   /// records that, and their stacks.
   void look(const std::vector<int>& pids, bool inspect);
+  void look(const std::vector<const trace::Process*>& ranks, bool inspect);
 
  private:
   std::vector<pid_t> living_ranks() const;
@@ -57,6 +63,7 @@ class Observer {
   trace::Process* latest_with(pid_t pid) const;
   std::optional<trace::Gone> reaping_of(const trace::Process& process) const;
 
+  std::filesystem::path traces_;
   std::optional<trace::Writer> writer_;  ///< Empty if there is no room for it. The job runs all the same.
   trace::Reader reader_;
   os::Descriptor notes_;
@@ -69,6 +76,7 @@ class Observer {
   /// Which pid was sent which signal, and the child whose failure the sender had seen before.
   std::map<std::pair<pid_t, int>, pid_t> signalled_;
   std::size_t processes_seen_ = 0;
+  int round_ = 0;
   bool changed_ = false;  ///< Since the last update().
 };
 
