@@ -43,6 +43,8 @@ bool is_infrastructure(const trace::Job& job, const trace::Frame& frame) {
                         {"/usr/include/", "/usr/lib/", "/include/c++/", "/include/ranksan/", "/torch/include/"});
   }
   if (is_installed(frame)) {
+    // Whole jobs are written there.
+    if (contains_any(frame.file, {"-packages/torch/testing/"})) return false;
     return contains_any(frame.file, {"-packages/torch/", "-packages/lightning", "-packages/pytorch_lightning/",
                                      "-packages/accelerate/", "-packages/transformers/", "-packages/deepspeed/"});
   }
