@@ -101,8 +101,9 @@ def check_small_cases(out: Path) -> bool:
 
     fixed = run([str(SMALL_CASES), "fixed"], out / "fixed")
     all_held = fixed.verdict == "clean"
+    delayed = [results(run([str(SMALL_CASES), "bug"], out / f"seed-{it}", "--delay-streams", it)) for it in "1234"]
     for name, right in results(fixed).items():
-        bug = run([str(SMALL_CASES), "bug", name], out / name / "checked", "--delay-streams", "1")
+        bug = run([str(SMALL_CASES), "bug", name], out / name / "checked")
         # Each has a process of its own, since the sanitizer remembers what it has reported.
         peer, peer_on_fix = (
             results(run_sanitizer([str(SMALL_CASES), it, name], out / name / it)).get(name) for it in ("bug", "fixed")
@@ -112,7 +113,7 @@ def check_small_cases(out: Path) -> bool:
         print_row(
             name,
             "race" if bug.races else bug.verdict,
-            "same numbers" if results(bug).get(name) == right else "other numbers",
+            "same numbers" if all(it.get(name) == right for it in delayed) else "other numbers",
             ("also the fix" if peer_on_fix == SANITIZER_ERROR else "race") if peer == SANITIZER_ERROR else "clean",
             "held" if held else "FAILED",
         )
