@@ -84,7 +84,7 @@ class Session {
     began_ = trace::now();
   }
 
-  Json judge(const Test& test, bool last) {
+  Json judge(Test test, bool last) {
     if (!job_) open_job();
     RunResult result = job_->conclude(last);
     const trace::Job& job = *result.job;
@@ -93,6 +93,7 @@ class Session {
     std::erase_if(result.findings, [&](auto& it) { return !told_.emplace(it.world, it.kind, it.subject).second; });
     const bool had_ranks = std::ranges::any_of(job.processes, [](const auto& it) { return it.join.has_value(); });
     const bool has_news = !result.findings.empty() || (has_ended && (had_ranks || !job.gaps.empty()));
+    if (!has_ended) test.allowed.emplace_back(Test::kInconclusive);
     const Outcome outcome = outcome_of(test, has_news ? &result : nullptr);
     Json reply = {{"failures", outcome.failures}, {"excused", outcome.excused}};
     if (has_news) {

@@ -177,11 +177,17 @@ def test_ranks_may_outlive_a_test(pytester, run):
             torch.save(rank, "shared.pt")
             dist.barrier()
 
+        def writes_again(rank):
+            torch.save(rank, "other.pt")
+            dist.barrier()
+
         def test_before(on_ranks): on_ranks(reduces)
         def test_race(on_ranks): on_ranks(writes)
         def test_after(on_ranks): on_ranks(reduces)
+        @pytest.mark.ranksan(allow="file-race")
+        def test_allowed_race(on_ranks): on_ranks(writes_again)
     """
-    run(suite, "--ranksan").assert_outcomes(passed=2, failed=1)
+    run(suite, "--ranksan").assert_outcomes(passed=3, failed=1)
     assert "error[file-race]" in failures(pytester)["test_race"]
 
 

@@ -7,6 +7,7 @@ import socket
 import sys
 from dataclasses import astuple, dataclass, replace
 from pathlib import Path
+from typing import Any
 from urllib.parse import urlparse
 
 import torch.distributed as dist
@@ -91,7 +92,7 @@ def _holder(port: int) -> str:
     return "another user's process" if sockets else ""
 
 
-def _address(method: str, store: object) -> tuple[str, int]:
+def _address(method: str, store: Any) -> tuple[str, int]:
     if store is not None:
         return (store.host, store.port) if type(store) is dist.TCPStore else ("", 0)
     # PyTorch refuses a wrong one itself.
