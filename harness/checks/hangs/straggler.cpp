@@ -17,10 +17,10 @@ using trace::SpanKind;
 constexpr double kLeastShare = 0.1;
 // Two of the periods for which Linux can hold a process back to keep it within its quota.
 constexpr Nanos kLeastLost = trace::kSecond / 5;
-// It must be late in more rounds than chance would have it once in a million runs. That takes 20 rounds.
-constexpr double kChance = 1e-6;
+// It must be late in more rounds than chance would have any rank once in so many runs. For 100 ranks, that takes 20.
+constexpr double kChance = 1e-4;
 constexpr std::size_t kLeastRounds = 20;
-// The median of noisy steps may pass the least share by chance, so its lower bound at this level must.
+// The median of noisy steps may pass the least share by chance. At this level, chance must explain less than half.
 constexpr double kDoubt = 0.01;
 // Twice what a page shows.
 constexpr std::size_t kMostRanksDrawn = 32;
@@ -79,7 +79,9 @@ struct Lateness {
     share = std::min(in_seconds(lost) / in_seconds(total), in_seconds(late) / in_seconds(std::max<Nanos>(step, 1)));
   }
 
-  bool is_beyond(double excuse) const { return in_seconds(surely_late) >= (kLeastShare + excuse) * in_seconds(step); }
+  bool is_beyond(double excuse) const {
+    return in_seconds(std::min(late, 2 * surely_late)) >= (kLeastShare + excuse) * in_seconds(step);
+  }
 };
 
 Phases phases_in(const World& world, int rank, const Pace& pace) {
@@ -98,7 +100,7 @@ std::optional<Straggler> examine(const World& world, const std::map<int, Pace>& 
   if (pace.rounds.size() < kLeastRounds || pace.worst == nullptr) return std::nullopt;
   const Lateness lateness(pace);
   if (!lateness.is_beyond(0) || lateness.lost < kLeastLost ||
-      chance_of(lateness.rounds_late, static_cast<int>(pace.rounds.size())) > kChance) {
+      chance_of(lateness.rounds_late, static_cast<int>(pace.rounds.size())) > kChance / world.size()) {
     return std::nullopt;
   }
   const int peer = std::ranges::max(

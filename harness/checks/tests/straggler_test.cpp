@@ -106,12 +106,14 @@ TEST(Straggler, TimeWithoutACoreIsExcusedAndNoMore) {
             "straggler of rank 1 in compute");
 }
 
-TEST(Straggler, NoiseDoesNotLiftASmallDelayOverTheLeastShare) {
-  std::mt19937 random(2);
-  const auto noisy = [&](int rank, std::uint32_t) {
-    return Work{.compute = 100.0 + rank * static_cast<double>(random() % 21)};
+TEST(Straggler, AMedianThatChanceMayHaveLiftedIsNone) {
+  const auto late_in = [](std::uint32_t steps_of_20) {
+    return summary_of(2, [=](int rank, std::uint32_t step) {
+      return Work{.compute = 100.0 + rank * (step % 20 < steps_of_20 ? 20 : 1)};
+    });
   };
-  for (int run = 0; run < 20; ++run) EXPECT_EQ(summary_of(2, noisy), "clean");
+  EXPECT_EQ(late_in(11), "clean");
+  EXPECT_EQ(late_in(16), "straggler of rank 1 in compute");
 }
 
 TEST(Straggler, RanksThatAreSlowByTurnsAreNone) {
