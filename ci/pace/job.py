@@ -1,4 +1,4 @@
-"""job.py cpu|cuda SLOWER: 60 DDP steps on two ranks. Rank 1's batches are larger by the share SLOWER."""
+"""job.py cpu|cuda SLOWER RUNS: runs of 100 DDP steps on two ranks. Rank 1's batches are larger by the share SLOWER."""
 
 import os
 import sys
@@ -21,7 +21,7 @@ def train(rank: int, store: str) -> None:
     layers = (nn.Sequential(nn.Linear(WIDTH, WIDTH), nn.GELU()) for _ in range(4))
     model = nn.parallel.DistributedDataParallel(nn.Sequential(*layers).to(device))
     optimizer = torch.optim.SGD(model.parameters(), lr=0.01)
-    for _ in range(60):
+    for _ in range(100):
         batch = torch.randn(round(ROWS * (1 + rank * float(sys.argv[2]))), WIDTH)
         optimizer.zero_grad()
         model(batch.to(device)).square().mean().backward()
@@ -32,4 +32,5 @@ def train(rank: int, store: str) -> None:
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
-        torch.multiprocessing.start_processes(train, (f"{folder}/store",), 2, start_method="fork")
+        for run in range(int(sys.argv[3])):
+            torch.multiprocessing.start_processes(train, (f"{folder}/{run}",), 2, start_method="fork")

@@ -1,4 +1,4 @@
-"""Trains on Gloo and on virtual GPUs by turns: equal ranks while another process loads every core, and then, on an
+"""Trains on Gloo and on virtual GPUs: equal ranks while another process loads every core, and then, on an
 idle machine, with one rank that has a fifth more to do.
 
 Exit status: 0 no false warning and no miss, 1 otherwise.
@@ -25,18 +25,24 @@ for _ in os.sched_getaffinity(0):
 """
 
 
-def blamed(run: int, slower: float) -> list[list[int]]:
-    device, flags = ("cuda", ["--virtual-gpus", "2"]) if run % 2 else ("cpu", [])
-    with tempfile.TemporaryDirectory() as out:
-        command = [str(RANKSAN), "run", "--out", out, *flags, "--", sys.executable, str(HERE / "job.py")]
-        environment = os.environ | {"OMP_NUM_THREADS": "1", "GLOO_SOCKET_IFNAME": "lo"}
-        subprocess.run([*command, device, str(slower)], env=environment, capture_output=True, check=True)
-        result = json.loads(Path(out, "result.json").read_text())
-    if "steps_timed" not in result["measures"]:
-        sys.exit("ci/stragglers: the check did not run")
-    found = [it for it in result["findings"] if it["kind"] == "straggler"]
-    print(f"  {device:<5}", *(it["message"] for it in found), flush=True)
-    return [it["ranks"] for it in found]
+def blamed(runs: int, slower: float) -> list[list[int]]:
+    """Each run is a world of its own, and is judged alone. Half are on virtual GPUs."""
+    found = []
+    for device, count, flags in (("cpu", runs - runs // 2, []), ("cuda", runs // 2, ["--virtual-gpus", "2"])):
+        if count == 0:
+            continue
+        with tempfile.TemporaryDirectory() as out:
+            command = [str(RANKSAN), "run", "--out", out, *flags, "--", sys.executable, str(HERE / "job.py")]
+            command += [device, str(slower), str(count)]
+            environment = os.environ | {"OMP_NUM_THREADS": "1", "GLOO_SOCKET_IFNAME": "lo"}
+            subprocess.run(command, env=environment, capture_output=True, check=True)
+            result = json.loads(Path(out, "result.json").read_text())
+        if "steps_timed" not in result["measures"]:
+            sys.exit("ci/stragglers: the check did not run")
+        for finding in result["findings"]:
+            print(f"  {device:<5}", finding["message"], flush=True)
+            found += [finding["ranks"]] if finding["kind"] == "straggler" else []
+    return found
 
 
 def main() -> int:
@@ -46,11 +52,11 @@ def main() -> int:
     options = parser.parse_args()
     with subprocess.Popen([sys.executable, "-c", LOAD]) as load:
         try:
-            false = sum(bool(blamed(run, 0)) for run in range(options.healthy))
+            false = len(blamed(options.healthy, 0))
         finally:
             load.kill()
     print(f"false warnings on a busy machine: {false} in {options.healthy} runs")
-    found = sum(blamed(run, 0.2) == [[1]] for run in range(options.slow))
+    found = blamed(options.slow, 0.2).count([1])
     print(f"a rank with a fifth more to do: found in {found} of {options.slow} runs")
     return 0 if (false, found) == (0, options.slow) else 1
 
