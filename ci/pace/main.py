@@ -26,7 +26,7 @@ for _ in os.sched_getaffinity(0):
 
 
 def blamed(runs: int, slower: float) -> list[list[int]]:
-    """Each run is a world of its own, and is judged alone. Half are on virtual GPUs."""
+    """Each run is a world of its own, and half are on virtual GPUs. Equal findings of one device count once."""
     found = []
     for device, count, flags in (("cpu", runs - runs // 2, []), ("cuda", runs // 2, ["--virtual-gpus", "2"])):
         if count == 0:
@@ -56,7 +56,7 @@ def main() -> int:
         finally:
             load.kill()
     print(f"false warnings on a busy machine: {false} in {options.healthy} runs")
-    found = blamed(options.slow, 0.2).count([1])
+    found = sum(blamed(min(options.slow - it, 2), 0.2).count([1]) for it in range(0, options.slow, 2))
     print(f"a rank with a fifth more to do: found in {found} of {options.slow} runs")
     return 0 if (false, found) == (0, options.slow) else 1
 
