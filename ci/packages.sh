@@ -16,6 +16,11 @@ install_system_packages() {
   "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends "${missing[@]}" >/dev/null
 }
 
+install_build_packages() {
+  install_system_packages g++ cmake ninja-build git pkg-config python3-venv python3-dev libcli11-dev \
+    nlohmann-json3-dev libtomlplusplus-dev libxxhash-dev libfmt-dev libpugixml-dev libutfcpp-dev libdw-dev
+}
+
 # Into .venv only: a Python that the user named is theirs, and stays as it is.
 install_python_packages() {
   local requirements=$1 stamp

@@ -2,13 +2,12 @@
 # so pip gives the same layout as `cmake --install`.
 
 set(prefix ".")
-set(programs bin)
 if(SKBUILD)
   set(prefix "${SKBUILD_DATA_DIR}")
-  set(programs "${SKBUILD_SCRIPTS_DIR}")
 endif()
 
-install(TARGETS ranksan DESTINATION "${programs}" COMPONENT program)
+add_dependencies(product ranksan ranksan_preload ranksan_sharing ranksan_package ranksan_parts_source scenarios)
+install(TARGETS ranksan DESTINATION "${prefix}/bin" COMPONENT program)
 install(TARGETS ranksan_preload ranksan_sharing ranksan_keep_python_path
         DESTINATION "${prefix}/lib/ranksan" COMPONENT program)
 install(DIRECTORY "${RANKSAN_LIB_DIR}/python" DESTINATION "${prefix}/lib/ranksan" COMPONENT program

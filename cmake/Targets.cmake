@@ -8,6 +8,15 @@ if(RANKSAN_TESTS)
   include(GoogleTest)
 endif()
 add_custom_target(benchmarks)
+# All that is installed, without the tests.
+add_custom_target(product)
+
+# ranksan_precompile(TARGET HEADER...): a precompiled header, which pays only where files are compiled one by one.
+function(ranksan_precompile target)
+  if(NOT CMAKE_UNITY_BUILD)
+    target_precompile_headers(${target} PRIVATE ${ARGN})
+  endif()
+endfunction()
 
 # ranksan_own_headers(TARGET [PATH...]): the target, and those that link it, may include these folders or files (by
 # default, the current folder) by their paths from the project's root. That root is on no include path, so to include
@@ -58,6 +67,7 @@ function(ranksan_add_gtest name)
   add_executable(${name} ${arg_SOURCES})
   target_link_libraries(${name} PRIVATE ${arg_LIBRARIES} GTest::gmock GTest::gtest_main)
   target_compile_options(${name} PRIVATE -O0)
+  set_target_properties(${name} PROPERTIES UNITY_BUILD OFF)
   gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 PROPERTIES TIMEOUT 120)
 endfunction()
 

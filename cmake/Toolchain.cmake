@@ -7,6 +7,11 @@ endif()
 set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers)
 
+# Most of a file's time goes to headers and templates that its neighbours have too. A target is one unit, and not several
+# batches, so that which names can clash does not depend on the number of files.
+option(CMAKE_UNITY_BUILD "Compile each library as one file: quicker from nothing, and slower after an edit" ON)
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
+
 find_program(CCACHE ccache)
 if(CCACHE)
   set(CMAKE_CXX_COMPILER_LAUNCHER

@@ -58,6 +58,7 @@ add_library(tree_sitter STATIC "${runtime}/src/lib.c"
   "${tree_sitter_python_source}/src/parser.c" "${tree_sitter_python_source}/src/scanner.c")
 target_include_directories(tree_sitter SYSTEM PUBLIC "${runtime}/include" PRIVATE "${runtime}/src" "${unpacked}/include")
 target_compile_options(tree_sitter PRIVATE -O2 -w)
+set_target_properties(tree_sitter PROPERTIES UNITY_BUILD OFF)
 
 foreach(name tree_sitter tree_sitter_cpp tree_sitter_python)
   configure_file("${${name}_source}/LICENSE" "${RANKSAN_SHARE_DIR}/licenses/${name}" COPYONLY)

@@ -9,6 +9,9 @@ namespace ranksan::reports {
 
 using Json = nlohmann::ordered_json;
 
+/// Of the files that people read too.
+constexpr int kIndent = 2;
+
 /// Bytes that are not UTF-8 become U+FFFD. The output is ASCII, so it is safe to print in a terminal too.
 inline std::string dump(const Json& json, int indent = -1) {
   return json.dump(indent, ' ', true, Json::error_handler_t::replace);

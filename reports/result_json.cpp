@@ -15,7 +15,6 @@ namespace ranksan::reports {
 namespace {
 
 constexpr int kFormat = 1;
-constexpr int kIndent = 2;
 
 double to_milliseconds(double seconds) { return std::round(seconds * 1000) / 1000; }
 

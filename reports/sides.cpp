@@ -20,7 +20,7 @@ struct Describer {
   std::string operator()(const std::string& name) const { return name; }
 };
 
-std::string_view describe(findings::Stream stream) {
+std::string_view describe_stream(findings::Stream stream) {
   using enum findings::Stream;
   return stream == kDefault ? "the default stream" : stream == kSide ? "a side stream" : "a stream";
 }
@@ -41,9 +41,9 @@ std::string describe(const findings::Operation& operation) { return std::visit(D
 std::string action_of(const findings::Side& side) {
   const findings::Action& action = side.action;
   const std::string role(action.role);
-  return fmt::format(fmt::runtime(side.ranks.size() > 1 ? in_plural(role) : role),
-                     fmt::arg("operation", describe(action.operation)), fmt::arg("stream", describe(action.stream)),
-                     fmt::arg("device", fmt::format("cuda:{}", action.device)));
+  return fmt::format(
+      fmt::runtime(side.ranks.size() > 1 ? in_plural(role) : role), fmt::arg("operation", describe(action.operation)),
+      fmt::arg("stream", describe_stream(action.stream)), fmt::arg("device", fmt::format("cuda:{}", action.device)));
 }
 
 }  // namespace ranksan::reports

@@ -30,7 +30,7 @@ def output_of(*command: str | Path, cwd: Path | None = None) -> str:
 
 def packages() -> list[str]:
     """The libraries that ci/setup installs, and all that they depend on."""
-    setup = (ROOT / "ci/setup").read_text().replace("\\\n", " ")
+    setup = (ROOT / "ci/setup").read_text() + (ROOT / "ci/packages.sh").read_text()
     wanted = {"pkgconf", *(name for name in re.findall(r"\S+-dev\b", setup) if not NOT_PACKED.fullmatch(name))}
     found: set[str] = set()
     while new := wanted - found:

@@ -10,7 +10,7 @@ ranksan_own_headers(ranksan_bisect)
 target_link_libraries(ranksan_bisect PUBLIC ranksan_search ranksan_suite PRIVATE nlohmann_json::nlohmann_json)
 # This code waits for jobs, so optimising it would only slow the build.
 target_compile_options(ranksan_bisect PRIVATE -O0)
-target_precompile_headers(ranksan_bisect PRIVATE
+ranksan_precompile(ranksan_bisect
   <algorithm> <deque> <filesystem> <fstream> <functional> <map> <memory> <optional> <set> <unordered_map> <variant>
   <fmt/format.h>)
 

@@ -28,7 +28,7 @@ bool is_source(const std::string& file) {
   return std::ranges::any_of(kEndings, [&](const char* ending) { return file.ends_with(ending); });
 }
 
-std::vector<std::string> split(std::istream&& text, char end) {
+std::vector<std::string> read_entries(std::istream&& text, char end) {
   std::vector<std::string> entries;
   for (std::string entry; std::getline(text, entry, end);) entries.push_back(entry);
   return entries;
@@ -78,7 +78,7 @@ void Redirect::redirect_search_path(const std::string& variable) {
   const auto found = command_.environment.variables().find(variable);
   if (found == command_.environment.variables().end()) return;
   std::string list;
-  for (const std::string& entry : split(std::istringstream(found->second + ':'), ':')) {
+  for (const std::string& entry : read_entries(std::istringstream(found->second + ':'), ':')) {
     if (const auto folder = in_both(entry)) list += (worktree_ / *folder).string() + ':';
     list += entry + ':';
   }
@@ -106,7 +106,7 @@ void Redirect::redirect_imports() {
 Route Redirect::route() const {
   Route route = route_;
   if (!checkout_) return route;
-  for (const std::string& entry : split(std::ifstream(folder_ / kFolders), '\0')) {
+  for (const std::string& entry : read_entries(std::ifstream(folder_ / kFolders), '\0')) {
     const std::string folder = fs::path(entry).lexically_relative(worktree_);
     if (std::ranges::count(route.import_folders, folder) == 0) route.import_folders.push_back(folder);
   }
@@ -115,7 +115,7 @@ Route Redirect::route() const {
 
 std::optional<std::string> Redirect::fault(const trace::Job& job) const {
   if (!checkout_) return std::nullopt;
-  if (const auto faults = split(std::ifstream(folder_ / kFaults), '\0'); !faults.empty()) return faults.front();
+  if (const auto faults = read_entries(std::ifstream(folder_ / kFaults), '\0'); !faults.empty()) return faults.front();
   // A program that was built from the checkout opens none of its sources, but its frames name them.
   const std::vector<std::string>& differing = checkout_->differing;
   const auto source = std::ranges::find_if(differing, is_source);

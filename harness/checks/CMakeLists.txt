@@ -1,5 +1,5 @@
 ranksan_add_folder(checks SUBFOLDERS hangs data replicas devices streams numerics USES model findings)
-target_precompile_headers(ranksan_checks PRIVATE
+ranksan_precompile(ranksan_checks
   <algorithm> <deque> <filesystem> <functional> <map> <memory> <optional> <set> <unordered_map> <variant> <fmt/format.h>)
 if(RANKSAN_TESTS)
   target_link_libraries(checks_test PRIVATE ranksan_reports)

@@ -1,7 +1,7 @@
 // Where RankSan's other files are, and its parts for a PyTorch.
 //
 // A part links libtorch, or is compiled with its CUDA's headers, so it fits one build of PyTorch. The installation
-// holds parts for at most one. Those for any other are built on first use, into the user's cache.
+// holds parts for some. Those for any other are built on first use, into the user's cache.
 #pragma once
 
 #include <chrono>

@@ -1,2 +1,2 @@
 ranksan_add_folder(model USES trace_read)
-target_precompile_headers(ranksan_model PRIVATE <algorithm> <deque> <functional> <map> <optional> <set> <unordered_map> <variant> <fmt/format.h>)
+ranksan_precompile(ranksan_model <algorithm> <deque> <functional> <map> <optional> <set> <unordered_map> <variant> <fmt/format.h>)

@@ -25,6 +25,7 @@ struct Loss {
 struct Tally {
   Loss late, waited;
   Nanos end = INT64_MIN;
+  Nanos transfer = 0;
   Nanos longest = 0;
   const Collective* worst = nullptr;
 };
@@ -85,7 +86,11 @@ class Tallies {
       const Nanos late = std::max<Nanos>(times[i] - quorum, 0);
       tally.late.add(late, blocks);
       tally.waited.add(last - times[i], blocks);
-      tally.end = std::max(tally.end, last);
+      if (last > tally.end) {
+        tally.end = last;
+        tally.transfer =
+            first.signature.nccl ? 0 : std::max<Nanos>(parts[i]->ended - clocks_[group.ranks[i]] - last, 0);
+      }
       if (late <= tally.longest) continue;
       tally.longest = late;
       tally.worst = parts[i];
@@ -119,7 +124,7 @@ std::map<int, Pace> paces_of(const World& world) {
       previous = &tally;
       if (length <= 0) continue;
       pace.rounds.push_back(
-          {step, length, std::min(tally.late.total(), length), std::min(tally.waited.total(), length)});
+          {step, length, std::min(tally.late.total(), length), std::min(tally.waited.total(), length), tally.transfer});
       if (tally.worst == nullptr || ++counts[tally.worst->site] <= most) continue;
       ++most;
       pace.worst = tally.worst;

@@ -12,8 +12,9 @@ namespace ranksan::model {
 struct Round {
   std::uint32_t step = 0;
   Nanos length = 0;
-  Nanos late = 0;    ///< The others waited at least so long for the rank.
-  Nanos waited = 0;  ///< And it for them.
+  Nanos late = 0;      ///< The others waited at least so long for the rank.
+  Nanos waited = 0;    ///< And it for them.
+  Nanos transfer = 0;  ///< Its last collective went on so long after all had arrived. Zero where that is not known.
 };
 
 struct Pace {

@@ -50,7 +50,8 @@ Phases phases_of(const Process& process, std::uint32_t first, std::uint32_t last
   std::vector<Nanos> loading(steps), host(steps);
   std::vector<std::uint64_t> elements(steps);
   std::map<std::pair<trace::SiteId, trace::SiteId>, std::vector<Nanos>> stretches;
-  const Span *previous = nullptr, *first_backward = nullptr;
+  const Span *previous = nullptr, *measured = nullptr;
+  std::vector<double> starved;
   for (const Span& span : process.spans) {
     // A backward ends the step that its count names.
     const std::size_t step = span.progress.backwards - first - (span.kind == SpanKind::kBackward ? 1 : 0);
@@ -61,7 +62,12 @@ Phases phases_of(const Process& process, std::uint32_t first, std::uint32_t last
     phases.examples[span.kind] = &span;
     if (span.kind == SpanKind::kFetch) loading[step] += span.ended - span.began;
     if (span.kind == SpanKind::kForward) elements[step] += span.amount;
-    if (span.kind == SpanKind::kBackward && first_backward == nullptr) first_backward = &span;
+    // The probe does not measure in every step.
+    if (span.kind == SpanKind::kBackward && (measured == nullptr || span.amount != measured->amount)) {
+      if (const Span* from = std::exchange(measured, &span); from != nullptr && span.began > from->began)
+        starved.push_back(static_cast<double>(span.amount - from->amount) /
+                          static_cast<double>(span.began - from->began));
+    }
     // The loss is computed there.
     if (before->kind == SpanKind::kForward || span.kind == SpanKind::kBackward) continue;
     const Nanos free = blocked.free_between(before->ended, span.began);
@@ -74,10 +80,7 @@ Phases phases_of(const Process& process, std::uint32_t first, std::uint32_t last
   for (auto& [sites, times] : stretches) {
     if (2 * times.size() > steps) phases.stretches[sites] = median(times);
   }
-  if (const Span* end = phases.examples[SpanKind::kBackward];
-      end != first_backward && end->began > first_backward->began)
-    phases.starved = static_cast<double>(end->amount - first_backward->amount) /
-                     static_cast<double>(end->began - first_backward->began);
+  phases.starved = median(starved);
   return phases;
 }
 

@@ -14,17 +14,12 @@ if(RANKSAN_PROGRAM)
   # It must not bring a C++ runtime into a job that has its own.
   target_compile_options(ranksan_preload PRIVATE -fno-exceptions)
   target_link_options(ranksan_preload PRIVATE -Wl,--as-needed)
+  set_target_properties(ranksan_preload PROPERTIES UNITY_BUILD OFF)
   ranksan_load_into_jobs(ranksan_preload)
 endif()
 
 if(NOT "probe" IN_LIST RANKSAN_PARTS)
   return()
-endif()
-
-if(RANKSAN_PROGRAM)
-  file(SIZE "${TORCH_ROOT}/lib/libtorch_cpu.so" libtorch_size)
-  target_compile_definitions(ranksan_preload PRIVATE
-    RANKSAN_LIBTORCH_SIZE=${libtorch_size} RANKSAN_TORCH_VERSION="${TORCH_VERSION}")
 endif()
 
 add_library(ranksan_python MODULE runtime/python_calls.cpp runtime/python_frames.cpp)
@@ -39,9 +34,8 @@ target_compile_definitions(ranksan_probe_base PRIVATE RANKSAN_TORCH_VERSION="${T
 target_link_libraries(ranksan_probe_base PUBLIC ranksan_trace Threads::Threads)
 
 add_library(ranksan_probe MODULE
-  check_exports.cpp exports.cpp
   c10d/completion.cpp c10d/operators.cpp c10d/store_waits.cpp c10d/tap.cpp c10d/timeouts.cpp
-  numerics/cpp_jobs.cpp numerics/exports.cpp numerics/measures.cpp numerics/perturbation.cpp numerics/randomness.cpp
+  numerics/cpp_jobs.cpp numerics/measures.cpp numerics/perturbation.cpp numerics/randomness.cpp
   numerics/step_recorder.cpp
   training/cpp_hooks.cpp training/draws.cpp training/fingerprints.cpp training/models.cpp training/non_finite.cpp
   training/samples.cpp training/values.cpp)
@@ -50,19 +44,25 @@ target_link_libraries(ranksan_probe PRIVATE ranksan_probe_base ranksan::torch)
 
 if(TORCH_CUDA_MAJOR)
   target_sources(ranksan_probe_base PRIVATE cuda/cupti_tracer.cpp cuda/gpus.cpp cuda/kernel_tracer.cpp cuda/syncs.cpp
-    races/feed.cpp races/nccl_calls.cpp races/runtime_calls.cpp)
+    races/feed.cpp races/runtime_calls.cpp)
+  # Last, since nccl.h brings templates that overload the runtime's functions.
+  target_sources(ranksan_probe_base PRIVATE races/nccl_calls.cpp)
   target_sources(ranksan_probe PRIVATE c10d/completion_nccl.cpp cuda/arrivals.cpp cuda/fingerprints.cpp
     cuda/producers.cpp cuda/streams.cpp races/allocators.cpp races/operators.cpp)
   target_link_libraries(ranksan_probe_base PUBLIC ranksan::cupti ranksan_races)
   list(TRANSFORM TORCH_NCCL_BACKENDS REPLACE ".+" "c10d/\\0_work.cpp" OUTPUT_VARIABLE work_sources)
   target_sources(ranksan_probe PRIVATE ${work_sources})
   set_source_files_properties(c10d/nccl2_work.cpp PROPERTIES COMPILE_OPTIONS -fno-access-control)
-  target_precompile_headers(ranksan_probe PRIVATE pch.hpp)
+  ranksan_precompile(ranksan_probe pch.hpp)
 else()
   target_sources(ranksan_probe PRIVATE cuda/without_cuda.cpp)
-  target_precompile_headers(ranksan_probe PRIVATE
+  ranksan_precompile(ranksan_probe
     <ATen/core/dispatch/Dispatcher.h> <torch/csrc/autograd/engine.h> <torch/csrc/distributed/c10d/ProcessGroup.hpp>)
 endif()
+
+# Last, since they bring whole namespaces into the global one. The names of numerics/ are those of training/ too.
+target_sources(ranksan_probe PRIVATE check_exports.cpp exports.cpp numerics/exports.cpp)
+set_source_files_properties(numerics/exports.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 ranksan_load_into_jobs(ranksan_python ranksan_probe_base ranksan_probe)
 ranksan_install_part(probe lib/ranksan ranksan_python ranksan_probe)

@@ -10,4 +10,9 @@ foreach(file IN LISTS stale)
 endforeach()
 file(CONFIGURE OUTPUT "${folder}/ranksan/_version.py" CONTENT "__version__ = \"${PROJECT_VERSION}\"\n")
 
+# pytest finds its plug-ins by the metadata that pip would have written.
+set(metadata "${PROJECT_BINARY_DIR}/metadata/ranksan_checkout-0.dist-info")
+file(CONFIGURE OUTPUT "${metadata}/METADATA" CONTENT "Metadata-Version: 2.1\nName: ranksan-checkout\nVersion: 0\n")
+file(CONFIGURE OUTPUT "${metadata}/entry_points.txt" CONTENT "[pytest11]\nranksan = ranksan.pytest_plugin\n")
+
 ranksan_add_pytest(python.package tests/test_package.py)

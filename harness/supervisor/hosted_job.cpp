@@ -20,7 +20,14 @@ HostedJob::HostedJob(const std::filesystem::path& traces, int notes, pid_t host,
 }
 
 void HostedJob::tick() {
-  if (job().end) return;
+  try {
+    if (!job().end) act();
+  } catch (const std::exception& error) {
+    if (!std::exchange(failure_told_, true)) observer_.add(trace::Gap{std::string("RankSan failed: ") + error.what()});
+  }
+}
+
+void HostedJob::act() {
   Monitor::Action action = monitor_.decide(update());
   if (action.stop) {
     wake_host();
@@ -28,7 +35,6 @@ void HostedJob::tick() {
     return kill_processes();
   }
   std::erase_if(action.timeouts.ranks, [&](const auto& it) { return it.pid == host_ && it.collective == 0; });
-  round_ = std::max(round_, action.timeouts.round);
   observer_.force_timeouts(action.timeouts);
 }
 
@@ -36,8 +42,9 @@ findings::RunResult HostedJob::conclude(bool last) {
   if (!job().end) update();
   const bool goes_on = std::ranges::any_of(job().processes, [](const auto& it) { return it.join && !it.gone; });
   // What is left of a hang is of no use to the next test.
-  if (!job().end && (round_ > 0 || last || !goes_on)) observer_.add(trace::End{trace::End::kExited, trace::now()});
-  if (round_ > 0) kill_processes();
+  const bool hung = observer_.round() > 0;
+  if (!job().end && (hung || last || !goes_on)) observer_.add(trace::End{trace::End::kExited, trace::now()});
+  if (hung) kill_processes();
   if (job().end) observer_.finish();
   return monitor_.conclude();
 }
@@ -68,7 +75,8 @@ void HostedJob::wake_host() {
   if (host == nullptr) return;
   const auto waiting = std::ranges::find_if(host->collectives, [](const auto& it) { return it.pending(); });
   if (waiting == host->collectives.end()) return;
-  observer_.force_timeouts({++round_, {{host->node, host_, waiting->id}}, "stopped", "the other ranks are ended"});
+  observer_.force_timeouts(
+      {observer_.round() + 1, {{host->node, host_, waiting->id}}, "stopped", "the other ranks are ended"});
 }
 
 }  // namespace ranksan::supervisor

@@ -17,12 +17,13 @@ class HostedJob {
   const trace::Job& job() const { return *observer_.job(); }
   /// One for each of its processes, readable once that has ended.
   std::vector<int> descriptors() const { return job().end ? std::vector<int>() : observer_.descriptors(); }
-  /// Reads what is new, and acts on a job that is stuck.
+  /// Reads what is new, and acts on a job that is stuck. A failure becomes a gap of this job alone.
   void tick();
   /// If a rank still runs, the job goes on, and this is the result so far. That is not so for the `last` one.
   findings::RunResult conclude(bool last);
 
  private:
+  void act();
   bool update();
   void kill_processes();
   void wake_host();
@@ -31,7 +32,7 @@ class HostedJob {
   const Listener listener_;
   Observer observer_;
   Monitor monitor_;
-  int round_ = 0;
+  bool failure_told_ = false;
 };
 
 }  // namespace ranksan::supervisor

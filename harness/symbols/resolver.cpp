@@ -57,6 +57,17 @@ bool is_infrastructure(const trace::Job& job, const trace::Frame& frame) {
          });
 }
 
+// Where a job is written inside a framework, as its own tests and commands are, the outermost file there is the job's.
+// PyTorch's launchers, workers and threads are no such file.
+void mark_job_in_framework(trace::Stack& stack) {
+  const auto outermost = std::find_if(stack.rbegin(), stack.rend(), [](const trace::Frame& frame) {
+    return frame.module.empty() && frame.line != 0 && is_installed(frame) && !install::is_own_python(frame.file) &&
+           (!contains_any(frame.file, {"-packages/torch/"}) || frame.function == "<module>");
+  });
+  if (outermost == stack.rend()) return;
+  for (trace::Frame& frame : stack) frame.user = frame.line != 0 && frame.file == outermost->file;
+}
+
 }  // namespace
 
 const SourceFile& Resolver::source(const std::string& path) {
@@ -80,8 +91,10 @@ trace::Stack Resolver::resolve(const trace::Job& job, const trace::Stack& record
   const bool job_is_installed = std::ranges::all_of(stack, [&](const trace::Frame& frame) {
     return is_infrastructure(job, frame) || is_installed(frame) || frame.file.find("/bin/") != std::string::npos;
   });
-  for (trace::Frame& frame : stack) {
+  for (trace::Frame& frame : stack)
     frame.user = !is_infrastructure(job, frame) && (job_is_installed || !is_installed(frame));
+  if (std::ranges::none_of(stack, &trace::Frame::user)) mark_job_in_framework(stack);
+  for (trace::Frame& frame : stack) {
     if (!may_read(job, frame)) continue;
     // A framework's Python may hold the training loop. The loops in C++ headers are not the job's.
     if (frame.user || frame.module.empty()) frame.blocks = source(frame.file).blocks_around(frame.line, secrets_);

@@ -33,7 +33,7 @@ set_target_properties(ranksan_vgpu_operators PROPERTIES
   LIBRARY_OUTPUT_DIRECTORY "${vgpu_dir}" CXX_VISIBILITY_PRESET hidden)
 target_link_libraries(ranksan_vgpu_operators PRIVATE ranksan_vgpu_cuda ranksan::torch)
 target_compile_definitions(ranksan_vgpu_operators PRIVATE AT_PER_OPERATOR_HEADERS)
-target_precompile_headers(ranksan_vgpu_operators PRIVATE <ATen/core/Tensor.h> <ATen/core/dispatch/Dispatcher.h>)
+ranksan_precompile(ranksan_vgpu_operators <ATen/core/Tensor.h> <ATen/core/dispatch/Dispatcher.h>)
 target_link_options(ranksan_vgpu_operators PRIVATE LINKER:-z,defs)
 
 ranksan_install_part(vgpu lib/ranksan/vgpu ranksan_vgpu_nvml ranksan_vgpu_cuda ranksan_vgpu_operators)

@@ -14,8 +14,7 @@ namespace {
 
 using Form = BisectResult::Form;
 
-constexpr int kFormat = 1;
-constexpr int kIndent = 2;
+constexpr int kBisectFormat = 1;
 constexpr std::size_t kMostShownCandidates = 200;
 constexpr std::size_t kMostShownPartings = 8;
 constexpr std::size_t kLongestCommand = 100'000;
@@ -124,13 +123,13 @@ Json page_data(const BisectResult& result) {
 }  // namespace
 
 std::string diff_json(const RunDiff& diff) {
-  Json json = {{"format", kFormat}};
+  Json json = {{"format", kBisectFormat}};
   add_diff(json, diff);
   return dump(json, kIndent) + '\n';
 }
 
 std::string result_json(const BisectResult& result) {
-  Json json = {{"format", kFormat},
+  Json json = {{"format", kBisectFormat},
                {"generator", "RankSan"},
                {"version", RANKSAN_VERSION},
                {"verdict", name(result.verdict())},

@@ -10,7 +10,7 @@
 namespace ranksan::reports {
 namespace {
 
-constexpr std::size_t kMostRows = 48, kMostColumns = 64, kMostPoints = 512;
+constexpr std::size_t kMostTensorRows = 48, kMostStepColumns = 64, kMostPoints = 512;
 
 std::size_t merged(std::size_t count, std::size_t most) { return std::max<std::size_t>((count + most - 1) / most, 1); }
 
@@ -26,7 +26,7 @@ Json curve(const std::vector<double>& losses, std::size_t stride) {
 
 Json comparison_data(const findings::Comparison& comparison) {
   const auto& [layers, steps] = std::tie(comparison.layers, comparison.steps);
-  const std::size_t height = merged(layers.size(), kMostRows), width = merged(steps.size(), kMostColumns);
+  const std::size_t height = merged(layers.size(), kMostTensorRows), width = merged(steps.size(), kMostStepColumns);
   Json columns = Json::array(), rows = Json::array();
   for (std::size_t first = 0; first < steps.size(); first += width) {
     const auto own = std::span(steps).subspan(first, std::min(width, steps.size() - first));

@@ -12,7 +12,7 @@ namespace ranksan::reports {
 namespace {
 
 constexpr std::size_t kMostTexts = 40;
-constexpr std::size_t kMostThreads = 24;
+constexpr std::size_t kMostThreadsOnPage = 24;
 constexpr std::size_t kMostFrames = 160;
 constexpr std::size_t kWidestCode = 200;
 constexpr int kExcerptReach = 3;
@@ -68,7 +68,7 @@ void add_stacks(Json& data, const findings::Finding& finding, const std::string&
     data["locations"][i]["stack"] = table.indices(finding.sides[i].stack);
   }
   const std::vector<SharedThread> threads = merge_threads(finding);
-  data["threads"] = array_of(first_of(threads, kMostThreads), [&](const SharedThread& shared) {
+  data["threads"] = array_of(first_of(threads, kMostThreadsOnPage), [&](const SharedThread& shared) {
     return Json{{"ranks", rank_ranges(shared.ranks)},
                 {"title", shown(shared.title, kWidestCode)},
                 {"background", shared.background},

@@ -11,7 +11,7 @@ namespace ranksan::reports {
 namespace {
 
 constexpr std::size_t kFindingsBytes = 1'500'000;
-constexpr std::size_t kMostFindings = 100;
+constexpr std::size_t kMostFindingsOnPage = 100;
 constexpr std::size_t kMostFindingsOfVariant = 3;
 constexpr std::size_t kLongestText = 200'000;
 
@@ -19,7 +19,7 @@ constexpr std::size_t kLongestText = 200'000;
 Json findings_data(const std::vector<findings::Finding>& findings, const std::string& directory, std::size_t room) {
   Json array = Json::array();
   std::size_t used = 0;
-  for (const findings::Finding& finding : first_of(findings, kMostFindings)) {
+  for (const findings::Finding& finding : first_of(findings, kMostFindingsOnPage)) {
     if (used > room) break;
     array.push_back(finding_data(finding, directory, used < room / 2 ? Detail::kFull : Detail::kBrief));
     used += dump(array.back()).size();

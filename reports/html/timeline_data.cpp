@@ -10,10 +10,10 @@ namespace {
 
 // Shared among the rows. An event takes about 50 bytes.
 constexpr std::size_t kMostEvents = 30'000;
-constexpr std::size_t kWidestLabel = 200;
+constexpr std::size_t kWidestEventLabel = 200;
 constexpr int kAbsent = -1;
 
-std::int64_t microseconds(trace::Nanos time) { return time / 1000; }
+std::int64_t whole_microseconds(trace::Nanos time) { return time / 1000; }
 
 /// Events are arrays of numbers, which timeline_model.js unpacks. Their texts are indices into one table.
 class EventPacker {
@@ -25,8 +25,8 @@ class EventPacker {
     std::vector<std::int64_t> fields = {static_cast<int>(event.lane),
                                         event.depth,
                                         static_cast<int>(event.state),
-                                        microseconds(event.began),
-                                        microseconds(event.ended) - microseconds(event.began),
+                                        whole_microseconds(event.began),
+                                        whole_microseconds(event.ended) - whole_microseconds(event.began),
                                         event.step,
                                         event.lane == Lane::kSteps ? kAbsent : index(event.label()),
                                         place,
@@ -39,9 +39,10 @@ class EventPacker {
     const model::MatchedCollective* matched = timeline_.arrivals().match(rank, collective);
     if (matched == nullptr) return fields;
     const trace::Group& group = timeline_.world().ranks[rank]->groups.at(collective.group);
-    fields.insert(fields.end(), {matched->id, index(timeline_.group_name(rank, collective)),
-                                 static_cast<std::int64_t>(collective.sequence), matched->arrived, group.size,
-                                 matched->last_rank, microseconds(timeline_.arrivals().lateness(rank, collective))});
+    fields.insert(fields.end(),
+                  {matched->id, index(timeline_.group_name(rank, collective)),
+                   static_cast<std::int64_t>(collective.sequence), matched->arrived, group.size, matched->last_rank,
+                   whole_microseconds(timeline_.arrivals().lateness(rank, collective))});
     return fields;
   }
 
@@ -50,7 +51,7 @@ class EventPacker {
  private:
   int index(const std::string& text) {
     const auto [found, is_new] = indices_.try_emplace(text, static_cast<int>(texts_.size()));
-    if (is_new) texts_.push_back(shown(text, kWidestLabel));
+    if (is_new) texts_.push_back(shown(text, kWidestEventLabel));
     return found->second;
   }
 
@@ -91,12 +92,12 @@ Json timeline_data(const RunResult& run) {
                 {"late", row.late},
                 {"mixed", row.mixed},
                 {"traced", worlds[world].ranks[rank] != nullptr},
-                {"lateness", microseconds(timeline.arrivals().total_lateness(rank))},
-                {"wholeSince", microseconds(kept.whole_since)},
-                {"exit", exit ? Json(microseconds(*exit)) : Json()},
+                {"lateness", whole_microseconds(timeline.arrivals().total_lateness(rank))},
+                {"wholeSince", whole_microseconds(kept.whole_since)},
+                {"exit", exit ? Json(whole_microseconds(*exit)) : Json()},
                 {"events", array_of(kept.events, [&](const Event& event) { return packer.pack(rank, event); })}};
   };
-  Json data = {{"duration", microseconds(timeline.duration()) + 1},
+  Json data = {{"duration", whole_microseconds(timeline.duration()) + 1},
                {"world", world + 1},
                {"worlds", worlds.size()},
                {"severalClocks", timeline.arrivals().several_clocks()},

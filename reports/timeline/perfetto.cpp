@@ -14,7 +14,7 @@ namespace ranksan::reports {
 namespace {
 
 // Shared among the ranks. It bounds the time that a job's end waits for this file.
-constexpr std::size_t kMostEvents = 200'000;
+constexpr std::size_t kMostPerfettoEvents = 200'000;
 constexpr std::size_t kFewestEventsOfRank = 32;
 constexpr std::size_t kMostRanks = 256;  // Of a world. No viewer shows more in a way that helps.
 
@@ -140,7 +140,7 @@ std::string perfetto_json(const trace::Job& job, const std::vector<findings::Fin
     const std::string prefix = worlds.size() > 1 ? fmt::format("world {}, ", index + 1) : "";
     for (const int rank : exported_ranks(worlds[index], wanted)) {
       exporter.add_rank(timeline, rank, fmt::format("{}rank {}", prefix, rank),
-                        std::max(kMostEvents / exported, kFewestEventsOfRank));
+                        std::max(kMostPerfettoEvents / exported, kFewestEventsOfRank));
     }
   }
   return exporter.document(traced - exported);

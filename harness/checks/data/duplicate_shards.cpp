@@ -23,7 +23,7 @@ struct Samplers {
   std::set<std::pair<std::int64_t, std::int64_t>> seeds;
   std::set<int> shards;
 
-  Samplers(const World& world, const Step& step) {
+  Samplers(const World& world, const StepBatches& step) {
     for (const auto& [rank, batch] : step) {
       const trace::Pass* pass = passes[rank] = pass_of(world[rank], *batch.samples);
       any_loader = any_loader || pass != nullptr;
@@ -52,12 +52,12 @@ bool repeats_for_augmentation(const World& world, const std::vector<Window>& win
   const auto end = world[rank].exhausted.find(pass->id);
   if (end != world[rank].exhausted.end() && (end->second.batches + 1) * std::ssize(batch.rows()) > pass->length)
     return false;
-  return std::ranges::any_of(windows.front(), [](const Step& step) {
+  return std::ranges::any_of(windows.front(), [](const StepBatches& step) {
     return step.begin()->second.samples->draws != step.rbegin()->second.samples->draws;
   });
 }
 
-void locate_batch(Finding& finding, const World& world, const Replicas& replicas, int rank, const Batch& batch) {
+void locate_batch(Finding& finding, const World& world, const Replicas& replicas, int rank, const RankBatch& batch) {
   locate_loader(finding, world, rank, batch.samples->progress.pass);
   locate(finding, world, rank, batch.samples->site,
          {batch.samples->from_loss ? "ran the backward" : "passed the batch to the model"});
@@ -65,7 +65,8 @@ void locate_batch(Finding& finding, const World& world, const Replicas& replicas
 }
 
 /// Completes a finding with the step at which it shows.
-Finding at_step(Finding finding, const World& world, const Replicas& replicas, const Step& step, bool from_start) {
+Finding at_step(Finding finding, const World& world, const Replicas& replicas, const StepBatches& step,
+                bool from_start) {
   finding.help = Samplers(world, step).help();
   const trace::Samples& first = *step.begin()->second.samples;
   if (first.from_loss) finding.notes.emplace_back("no batch could be read, so this is judged by the ranks' losses");
@@ -126,7 +127,7 @@ Finding explain(const World& world, const ShardFault& fault) {
   return finding;
 }
 
-std::optional<Finding> find_repeating_workers(const World& world, const Replicas& replicas, const Stream& epochs) {
+std::optional<Finding> find_repeating_workers(const World& world, const Replicas& replicas, const Epochs& epochs) {
   Finding finding{&kDuplicateShards};
   for (const auto& [rank, model] : replicas) {
     const auto windows = windows_of_workers(world, epochs, rank);
@@ -148,7 +149,7 @@ std::optional<Finding> find_repeating_workers(const World& world, const Replicas
 }
 
 /// By rank, those whose batches trained.
-std::map<int, std::set<std::uint32_t>> loaders_of(const World& world, const Stream& epochs) {
+std::map<int, std::set<std::uint32_t>> loaders_of(const World& world, const Epochs& epochs) {
   std::map<int, std::set<std::uint32_t>> loaders;
   for (const Epoch& epoch : epochs) {
     for (const auto& [number, step] : epoch) {
@@ -160,7 +161,7 @@ std::map<int, std::set<std::uint32_t>> loaders_of(const World& world, const Stre
   return loaders;
 }
 
-void measure_samples(const Stream& epochs, Measures& measures) {
+void measure_samples(const Epochs& epochs, Measures& measures) {
   constexpr int kSeveral = -1;
   for (const Epoch& epoch : epochs) {
     std::unordered_map<std::uint64_t, int> holders;
@@ -188,11 +189,11 @@ class DuplicateShards : public Check {
 
   std::vector<Finding> findings(const Evidence& evidence) const override {
     const World& world = evidence.world;
-    std::vector<std::vector<Stream>> by_model;
+    std::vector<std::vector<Epochs>> by_model;
     for (const Replicas& replicas : world.models()) by_model.push_back(samples_.training_samples(world, replicas));
     const bool noise = shares_only_noise(by_model);
     for (std::size_t index = 0; const Replicas& replicas : world.models()) {
-      for (const Stream& stream : by_model[index++]) {
+      for (const Epochs& stream : by_model[index++]) {
         if (auto finding = find_in(world, replicas, stream, noise)) return {std::move(*finding)};
       }
     }
@@ -223,7 +224,7 @@ class DuplicateShards : public Check {
   }
 
  private:
-  std::optional<Finding> find_in(const World& world, const Replicas& replicas, const Stream& epochs, bool noise) const {
+  std::optional<Finding> find_in(const World& world, const Replicas& replicas, const Epochs& epochs, bool noise) const {
     if (auto finding = find_between_ranks(world, replicas, epochs, noise)) return finding;
     const auto loaders = loaders_of(world, epochs);
     if (const auto fault = loaders.size() > 1 ? datasets_.find_fault(world, loaders) : std::nullopt)
@@ -231,7 +232,7 @@ class DuplicateShards : public Check {
     return find_repeating_workers(world, replicas, epochs);
   }
 
-  std::optional<Finding> find_between_ranks(const World& world, const Replicas& replicas, const Stream& epochs,
+  std::optional<Finding> find_between_ranks(const World& world, const Replicas& replicas, const Epochs& epochs,
                                             bool noise) const {
     const auto windows = windows_of(world, epochs, std::max<std::size_t>(replicas.size(), 2));
     if (windows.empty()) return std::nullopt;

@@ -18,11 +18,11 @@ constexpr double kRounding = 1e-5;
 // Bounds the time for a large world in which every rank does other work on one batch.
 constexpr std::size_t kMostParts = 16;
 
-using Steps = std::span<const Step* const>;
+using Steps = std::span<const StepBatches* const>;
 
 std::map<int, std::uint64_t> keys_of(Steps steps) {
   std::map<int, std::uint64_t> keys;
-  for (const Step* step : steps) {
+  for (const StepBatches* step : steps) {
     for (const auto& [rank, batch] : *step)
       keys[rank] = trace::hash_bytes(batch.rows().data(), batch.rows().size() * sizeof(std::uint64_t), keys[rank]);
   }
@@ -45,7 +45,7 @@ Steps enough_steps(Steps steps, std::size_t last) {
 bool is_telling(Steps steps, int rank) {
   std::vector<std::uint64_t> stream;
   std::set<std::vector<std::uint64_t>> batches;
-  for (const Step* step : steps) {
+  for (const StepBatches* step : steps) {
     const auto& rows = step->at(rank).rows();
     stream.insert(stream.end(), rows.begin(), rows.end());
     batches.insert(rows);
@@ -59,8 +59,8 @@ bool is_telling(Steps steps, int rank) {
 /// labels or its own part of a sequence. Below zero if they mostly gave equal ones.
 int compare_losses(Steps steps, int a, int b) {
   int balance = 0;
-  for (const Step* step : steps) {
-    const Batch &own = step->at(a), &theirs = step->at(b);
+  for (const StepBatches* step : steps) {
+    const RankBatch &own = step->at(a), &theirs = step->at(b);
     if (own.all_inputs != theirs.all_inputs || own.samples->draws != theirs.samples->draws ||
         own.samples->loss.empty() || theirs.samples->loss.empty()) {
       continue;
@@ -111,11 +111,11 @@ struct Likeness {
   std::uint32_t first = UINT32_MAX, last = 0;
   int balance = 0;
 
-  explicit Likeness(const Stream& stream) {
+  explicit Likeness(const Epochs& stream) {
     for (const Epoch& epoch : stream) {
       for (const auto& [number, step] : epoch) {
         if (step.size() < 2) continue;
-        const Batch& own = step.begin()->second;
+        const RankBatch& own = step.begin()->second;
         first = std::min(first, own.samples->progress.backwards);
         last = std::max(last, own.samples->progress.backwards);
         balance += std::ranges::all_of(step, [&](const auto& it) { return it.second.rows() == own.rows(); }) ? 1 : -1;
@@ -143,11 +143,11 @@ std::set<int> sequence_peers(const World& world, int rank) {
   return peers;
 }
 
-bool shares_only_noise(const std::vector<std::vector<Stream>>& by_model) {
+bool shares_only_noise(const std::vector<std::vector<Epochs>>& by_model) {
   std::vector<Likeness> alike, different;
   for (const auto& streams : by_model) {
     const std::size_t earlier = different.size();
-    for (const Stream& stream : streams) {
+    for (const Epochs& stream : streams) {
       if (const Likeness it(stream); it.balance < 0) different.push_back(it);
     }
     if (!streams.empty() && different.size() == earlier) alike.emplace_back(streams.front());
@@ -159,9 +159,9 @@ bool shares_only_noise(const std::vector<std::vector<Stream>>& by_model) {
 }
 
 Identical find_identical(const World& world, const std::vector<Window>& windows) {
-  std::vector<const Step*> all;
+  std::vector<const StepBatches*> all;
   for (const Window& window : windows) {
-    for (const Step& step : window) all.push_back(&step);
+    for (const StepBatches& step : window) all.push_back(&step);
   }
   const Steps steps(all);
   Identical found;
@@ -180,7 +180,7 @@ Identical find_identical(const World& world, const std::vector<Window>& windows)
       }
     }
     if (found.ranks.empty()) continue;
-    for (const Step* step : recent) found.steps.push_back(*step);
+    for (const StepBatches* step : recent) found.steps.push_back(*step);
     found.from_start = recent.front() == steps.front();
   }
   std::ranges::sort(found.ranks);

@@ -23,6 +23,6 @@ Identical find_identical(const World& world, const std::vector<Window>& windows)
 
 /// Whether one model gets the same inputs on every rank while another that trains beside it does not. Then those are
 /// no samples, but noise from one seed, as for a GAN's generator.
-bool shares_only_noise(const std::vector<std::vector<Stream>>& by_model);
+bool shares_only_noise(const std::vector<std::vector<Epochs>>& by_model);
 
 }  // namespace ranksan::checks

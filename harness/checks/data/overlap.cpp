@@ -43,7 +43,7 @@ class Sightings {
   std::unordered_map<std::uint64_t, int> on_all_, on_rank_;
 };
 
-void for_each_row(const Step& step, const OverlapTest& test, auto use) {
+void for_each_row(const StepBatches& step, const OverlapTest& test, auto use) {
   for (const auto& [rank, batch] : step) {
     if (test.ignored.contains(rank)) continue;
     for (const std::uint64_t row : batch.rows()) use(row, rank);
@@ -106,7 +106,7 @@ ShardOverlap draw_overlap(std::span<const Window> windows) {
   picture.share.assign(count, std::vector<double>(count));
   for (const Window& window : windows) {
     std::unordered_map<std::uint64_t, std::uint32_t> holders;
-    for (const Step& step : window) {
+    for (const StepBatches& step : window) {
       for (std::size_t a = 0; a < count; ++a) {
         for (const std::uint64_t row : step.at(picture.ranks[a]).rows()) holders[row] |= 1U << a;
       }

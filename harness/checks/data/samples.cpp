@@ -20,7 +20,7 @@ std::pair<std::size_t, std::uint32_t> place_of(const Process& process, std::uint
 /// steps are missing.
 class WindowSplitter {
  public:
-  void add(const Step& step, bool follows) {
+  void add(const StepBatches& step, bool follows) {
     const bool repeats = std::ranges::all_of(step, [&](const auto& entry) {
       return std::ranges::all_of(entry.second.rows(), [&](std::uint64_t row) { return seen_.contains(row); });
     });
@@ -40,7 +40,7 @@ class WindowSplitter {
 
 /// The steps of each line that runs a good part of the forwards, if there are several. A GAN's critic gets its real and
 /// its made-up samples from two.
-std::vector<Stream> split_by_site(const Stream& stream) {
+std::vector<Epochs> split_by_site(const Epochs& stream) {
   constexpr std::size_t kMostSites = 8;
   std::map<trace::SiteId, std::size_t> counts;
   std::size_t steps = 0;
@@ -48,7 +48,7 @@ std::vector<Stream> split_by_site(const Stream& stream) {
     steps += epoch.size();
     for (const auto& [number, step] : epoch) ++counts[step.begin()->second.samples->site];
   }
-  std::vector<Stream> parts;
+  std::vector<Epochs> parts;
   for (const auto& [site, count] : counts) {
     if (count == steps || count * kMostSites < steps) continue;
     for (Epoch& epoch : parts.emplace_back(stream))
@@ -98,7 +98,7 @@ bool SampleLog::never_updates(const Process& process) const {
   return !log.weights_changed.value_or(std::ranges::any_of(process.origins, is_optimizer));
 }
 
-std::vector<Stream> SampleLog::training_samples(const World& world, const Replicas& replicas) const {
+std::vector<Epochs> SampleLog::training_samples(const World& world, const Replicas& replicas) const {
   // By whether they are losses, by the forward and by the epoch.
   std::map<std::pair<bool, int>, std::map<std::size_t, Epoch>> found;
   std::map<int, std::size_t> counts;
@@ -118,7 +118,7 @@ std::vector<Stream> SampleLog::training_samples(const World& world, const Replic
       }
     }
   }
-  std::vector<Stream> streams;
+  std::vector<Epochs> streams;
   for (auto& [key, epochs] : found) {
     // A forward that most steps lack may be an evaluation.
     const auto [from_loss, later_forwards] = key;
@@ -129,7 +129,7 @@ std::vector<Stream> SampleLog::training_samples(const World& world, const Replic
   return streams;
 }
 
-std::vector<Window> windows_of(const World& world, const Stream& epochs, std::size_t ranks) {
+std::vector<Window> windows_of(const World& world, const Epochs& epochs, std::size_t ranks) {
   WindowSplitter splitter;
   for (const Epoch& epoch : epochs) {
     std::optional<std::pair<std::uint32_t, std::uint32_t>> previous;  // Its pass and its number.
@@ -146,11 +146,11 @@ std::vector<Window> windows_of(const World& world, const Stream& epochs, std::si
   return std::move(splitter.windows);
 }
 
-std::vector<Window> windows_of_workers(const World& world, const Stream& epochs, int rank) {
+std::vector<Window> windows_of_workers(const World& world, const Epochs& epochs, int rank) {
   WindowSplitter splitter;
   for (const Epoch& epoch : epochs) {
     // The workers give their batches in turn, so a round has one of each.
-    std::map<std::pair<std::uint32_t, std::uint32_t>, Step> rounds;
+    std::map<std::pair<std::uint32_t, std::uint32_t>, StepBatches> rounds;
     for (const auto& [number, step] : epoch) {
       const auto own = step.find(rank);
       const trace::Pass* pass = own != step.end() ? pass_of(world[rank], *own->second.samples) : nullptr;

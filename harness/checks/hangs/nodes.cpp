@@ -18,7 +18,7 @@ namespace {
 using trace::End;
 using trace::Node;
 
-constexpr std::size_t kMostNamed = 4;  // So many hosts fit in a headline.
+constexpr std::size_t kMostHostsNamed = 4;  // So many hosts fit in a headline.
 // Time for the other nodes to fail in the same way, whose imports take some seconds more or less.
 constexpr Nanos kFailureGrace = 5 * trace::kSecond;
 constexpr const char* kMergeHelp = "give every node the same --out, or merge theirs with: ranksan report NODE_DIR...";
@@ -26,9 +26,9 @@ constexpr const char* kMergeHelp = "give every node the same --out, or merge the
 std::string describe_nodes(const std::vector<const Node*>& nodes) {
   std::vector<std::string> names;
   for (const Node* node : nodes) {
-    if (names.size() < kMostNamed) names.push_back(describe_node(*node));
+    if (names.size() < kMostHostsNamed) names.push_back(describe_node(*node));
   }
-  if (nodes.size() > kMostNamed) names.push_back(fmt::format("{} more nodes", nodes.size() - kMostNamed));
+  if (nodes.size() > kMostHostsNamed) names.push_back(fmt::format("{} more nodes", nodes.size() - kMostHostsNamed));
   return fmt::to_string(fmt::join(names, ", "));
 }
 
@@ -166,11 +166,11 @@ void note_nodes(const World& world, Finding& finding) {
   std::ranges::sort(by_rank);
   std::vector<std::string> parts;
   for (const auto& [ranks, node] : by_rank) {
-    if (parts.size() == kMostNamed) break;
+    if (parts.size() == kMostHostsNamed) break;
     parts.push_back(fmt::format("{} {} on {}", describe_ranks(ranks), ranks.size() == 1 ? "is" : "are",
                                 describe_node(nodes[node])));
   }
-  if (by_rank.size() > kMostNamed) parts.emplace_back("the rest are on other nodes");
+  if (by_rank.size() > kMostHostsNamed) parts.emplace_back("the rest are on other nodes");
   if (!parts.empty()) finding.notes.push_back(fmt::to_string(fmt::join(parts, "; ")));
 }
 

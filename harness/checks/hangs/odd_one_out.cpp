@@ -16,7 +16,7 @@ namespace {
 using Ranks = std::vector<const StackSample*>;
 
 // Stacks are all the evidence here, and reports merge equal ones, so those of a large node are all kept.
-constexpr std::size_t kMostRanksWithThreads = 64;
+constexpr std::size_t kMostRanksWithStacks = 64;
 
 std::vector<int> numbers(const Ranks& ranks) {
   std::vector<int> all;
@@ -45,7 +45,7 @@ std::vector<Ranks> by_place(const Ranks& ranks) {
   return classes;
 }
 
-Ranks minority(const std::vector<Ranks>& classes, std::size_t all) {
+Ranks odd_ranks(const std::vector<Ranks>& classes, std::size_t all) {
   Ranks ranks;
   for (std::size_t i = 1; i < classes.size() && 2 * classes.front().size() > all; ++i) {
     ranks.insert(ranks.end(), classes[i].begin(), classes[i].end());
@@ -101,13 +101,13 @@ void show(Finding& finding, const Ranks& ranks) {
            seen->stopped            ? Action{"is stopped here"}
            : seen->waits_in.empty() ? Action{"is here"}
                                     : Action{kWaits, seen->waits_in});
-    if (finding.threads.size() < kMostRanksWithThreads) {
+    if (finding.threads.size() < kMostRanksWithStacks) {
       finding.threads.push_back({seen->rank, seen->pid, seen->threads});
     }
   }
 }
 
-void draw(Finding& finding, const Ranks& waiters, const Ranks& odd, const std::vector<int>& ended) {
+void draw_odd(Finding& finding, const Ranks& waiters, const Ranks& odd, const std::vector<int>& ended) {
   WaitGraph graph;
   for (const Ranks& alike : by_place(waiters)) {
     const std::string& what = alike.front()->waits_in;
@@ -138,7 +138,7 @@ Finding stalled(const Ranks& odd, const Ranks& others) {
              {thread.pid == seen->pid ? "has another thread here" : "has a worker process here"});
     }
   }
-  draw(finding, others, odd, {});
+  draw_odd(finding, others, odd, {});
   return finding;
 }
 
@@ -148,7 +148,7 @@ Finding ended(const std::vector<int>& gone, const Ranks& waiters) {
   finding.ranks = gone;
   finding.help = "read the rank's output: it may have left its loop early";
   show(finding, waiters);
-  draw(finding, waiters, {}, gone);
+  draw_odd(finding, waiters, {}, gone);
   return finding;
 }
 
@@ -164,7 +164,7 @@ Finding all_wait(const Ranks& waiters) {
         "stacks show neither a collective's arguments nor the step, and the ranks may differ in those");
     finding.help = "run the job under ranksan run, which compares them; if they agree, suspect the network or a GPU";
   } else {
-    Ranks odd = minority(classes, waiters.size());
+    Ranks odd = odd_ranks(classes, waiters.size());
     for (std::size_t side = 0; side < 2 && classes.size() == 2 && 2 * classes[0].size() == waiters.size(); ++side) {
       const auto is_in_branch = [&](std::size_t which) {
         const trace::Stack &own = classes[which].front()->stack, &other = classes[1 - which].front()->stack;
@@ -227,7 +227,7 @@ Diagnosis find_odd_one_out(const SampledJob& job) {
                                 describe_ranks(numbers(moving)), job.seconds);
   } else if (!stopped.empty()) {
     diagnosis.finding = stalled(stopped, those(job, [](const StackSample& it) { return !it.stopped; }));
-  } else if (const Ranks odd = minority(classes, all.size()); !odd.empty()) {
+  } else if (const Ranks odd = odd_ranks(classes, all.size()); !odd.empty()) {
     // They may wait for it in a library that is not known here.
     diagnosis.finding = stalled(odd, classes.front());
   } else {

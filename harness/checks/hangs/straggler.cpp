@@ -13,8 +13,10 @@ namespace {
 
 using trace::SpanKind;
 
-// A rank that is a fifth slower costs a sixth of the run, or a tenth where communication takes two fifths of a step.
+// Of the others' work: halfway between an equal rank and one that is a fifth slower.
 constexpr double kLeastShare = 0.1;
+// Of the time: halfway between having a core and sharing it with one other process.
+constexpr double kStarvedWhenBusy = 0.25;
 // Two of the periods for which Linux can hold a process back to keep it within its quota.
 constexpr Nanos kLeastLost = trace::kSecond / 5;
 // It must be late in more rounds than chance would have any rank once in so many runs. For 100 ranks, that takes 20.
@@ -23,7 +25,7 @@ constexpr std::size_t kLeastRounds = 20;
 // The median of noisy steps may pass the least share by chance. At this level, chance must explain less than half.
 constexpr double kDoubt = 0.01;
 // Twice what a page shows.
-constexpr std::size_t kMostRanksDrawn = 32;
+constexpr std::size_t kMostBars = 32;
 
 double chance_of(int heads, int tosses) {
   double sum = 0;
@@ -50,6 +52,7 @@ std::string in_words(Nanos time) {
 /// A rank that is late because it waited for another is not to blame, so its own waits are taken off.
 struct Lateness {
   Nanos step = 0;  ///< Medians, for each step.
+  Nanos work = 0;  ///< The others', but at least half of the step, so that a warning means a loss worth mending.
   Nanos late = 0;
   Nanos surely_late = 0;
   Nanos waited = 0;
@@ -58,11 +61,12 @@ struct Lateness {
   int rounds_late = 0;
 
   explicit Lateness(const Pace& pace) {
-    std::vector<Nanos> lengths, lates, waits, steps;
+    std::vector<Nanos> lengths, works, lates, waits, steps;
     Nanos total = 0;
     for (const Round* previous = nullptr; const Round& round : pace.rounds) {
       lengths.push_back(round.length);
       lates.push_back(round.late - round.waited - pace.uncertainty);
+      works.push_back(round.length - round.late - round.transfer);
       waits.push_back(round.waited);
       if (previous != nullptr) steps.push_back(round.step - previous->step);
       previous = &round;
@@ -71,6 +75,7 @@ struct Lateness {
     }
     const Nanos accumulated = std::max<Nanos>(median(steps), 1);
     step = median(lengths) / accumulated;
+    work = std::max(median(works) / accumulated, step / 2);
     late = median(lates) / accumulated;
     surely_late = lower_bound_of_median(lates) / accumulated;
     waited = median(waits) / accumulated;
@@ -80,7 +85,7 @@ struct Lateness {
   }
 
   bool is_beyond(double excuse) const {
-    return in_seconds(std::min(late, 2 * surely_late)) >= (kLeastShare + excuse) * in_seconds(step);
+    return in_seconds(std::min(late, 2 * surely_late)) >= kLeastShare * in_seconds(work) + excuse * in_seconds(step);
   }
 };
 
@@ -93,6 +98,19 @@ struct Straggler {
   Lateness lateness;
   Phases own;
   Phases peers;
+
+  /// Zero if it is not known.
+  double batch_ratio() const {
+    return peers.elements > 0 ? static_cast<double>(own.elements) / static_cast<double>(peers.elements) : 0;
+  }
+  bool has_larger_batches() const { return batch_ratio() >= 1 + kLeastShare; }
+
+  /// The share of a step that the machine may be to blame for. The scheduler may favour one rank for a long time. On a
+  /// busy machine, so may the caches and the other half of a core, which nothing measures.
+  double excuse() const {
+    if (own.starved > kStarvedWhenBusy && !has_larger_batches()) return own.starved;
+    return std::max(own.starved - peers.starved, 0.0);
+  }
 };
 
 std::optional<Straggler> examine(const World& world, const std::map<int, Pace>& paces, int rank) {
@@ -106,9 +124,7 @@ std::optional<Straggler> examine(const World& world, const std::map<int, Pace>& 
   const int peer = std::ranges::max(
       pace.waiters, {}, [&](int it) { return paces.at(it).rounds.empty() ? 0 : paces.at(it).rounds.back().waited; });
   Straggler found{rank, lateness, phases_in(world, rank, pace), phases_in(world, peer, pace)};
-  // On a busy machine, the scheduler may favour one rank for a long time.
-  return lateness.is_beyond(std::max(found.own.starved - found.peers.starved, 0.0)) ? std::optional(found)
-                                                                                    : std::nullopt;
+  return lateness.is_beyond(found.excuse()) ? std::optional(found) : std::nullopt;
 }
 
 /// Returns the phase's name.
@@ -141,11 +157,11 @@ const char* locate_phase(Finding& finding, const World& world, const Straggler& 
   return "compute";
 }
 
-RankBars draw(const World& world, const std::map<int, Pace>& paces, const Finding& finding) {
+RankBars draw_steps(const World& world, const std::map<int, Pace>& paces, const Finding& finding) {
   RankBars bars{"A median step on each rank", {"loading", "compute", "host", "waiting for others"}};
   std::vector<int> ranks = finding.ranks;
   std::ranges::set_difference(world.ranks(), finding.ranks, std::back_inserter(ranks));
-  ranks.resize(std::min(ranks.size(), kMostRanksDrawn));
+  ranks.resize(std::min(ranks.size(), kMostBars));
   for (const int rank : ranks) {
     const auto pace = paces.find(rank);
     if (pace == paces.end() || pace->second.rounds.empty()) continue;
@@ -178,10 +194,9 @@ Finding explain(const World& world, const std::map<int, Pace>& paces, const std:
                  : phase == "host"
                      ? "do that work less often, on another thread, or share it among the ranks"
                      : "look at its GPU's clocks and what else runs there, and at work that only this rank has";
-  if (worst.own.elements > 0 && worst.peers.elements > 0) {
-    const double ratio = static_cast<double>(worst.own.elements) / static_cast<double>(worst.peers.elements);
+  if (const double ratio = worst.batch_ratio(); ratio > 0) {
     finding.keys["batch_ratio"] = ratio;
-    const bool larger = ratio >= 1 + kLeastShare;
+    const bool larger = worst.has_larger_batches();
     finding.notes.push_back(larger ? fmt::format("its batches are larger: {:.1f} times the elements", ratio)
                                    : "its batches are no larger");
     if (larger) finding.help = "balance the batches between the ranks by their size, not by their count";
@@ -192,7 +207,7 @@ Finding explain(const World& world, const std::map<int, Pace>& paces, const std:
     if (!std::ranges::binary_search(finding.ranks, rank))
       locate(finding, world, rank, theirs->site, {"waits in {operation}", call_of(*theirs)});
   }
-  finding.picture = draw(world, paces, finding);
+  finding.picture = draw_steps(world, paces, finding);
   return finding;
 }
 
@@ -248,7 +263,7 @@ const Kind kStraggler{
     .explanation =
         "A step takes as long as its slowest rank. The others spend the difference in a collective, so profiles\n"
         "blame the network.\n\n"
-        "A rank counts if it is late in nearly every step, by a tenth of the median step or more. So warm-up, a\n"
+        "A rank counts if it is late in nearly every step, by a tenth of the others' work or more. So warm-up, a\n"
         "checkpoint and an evaluation do not count. Nor do a pipeline's bubbles, or time for which a busy machine\n"
         "kept the rank from a core.",
     .help = "Balance the batches by size, speed up that rank's loader, or take the extra work off it.",

@@ -7,7 +7,7 @@
 namespace ranksan::checks::numerics {
 namespace {
 
-using Stage = Error TensorErrors::*;
+using ErrorMember = Error TensorErrors::*;
 
 // A tensor with fewer elements than its sketch has numbers gives a poor estimate of its own noise, and gets the margin
 // twice.
@@ -43,8 +43,8 @@ double error_of_signs(const Error& gradient, double elements) {
   return 2 * std::sqrt((expected + kMargin * std::sqrt(expected) + 2) / elements);
 }
 
-void tolerate_stage(std::deque<StepErrors>& window, std::size_t index, Stage stage, const std::vector<Pair>& pairs,
-                    const Precision& precision, double weight_roundoff) {
+void tolerate_stage(std::deque<StepErrors>& window, std::size_t index, ErrorMember stage,
+                    const std::vector<Pair>& pairs, const Precision& precision, double weight_roundoff) {
   std::vector<TensorErrors>& tensors = window[index].tensors;
   std::vector<double> relative(pairs.size()), scale(pairs.size()), absolute(pairs.size()), all_relative, all_scale;
   double total = 0, of_an_element = 0;
@@ -91,7 +91,7 @@ void tolerate_stage(std::deque<StepErrors>& window, std::size_t index, Stage sta
 
 /// Noise of over a sixteenth comes of single events, such as a sample that is routed to another expert. The
 /// job may have had one that neither perturbed run had. It would touch only some tensors.
-void allow_for_single_events(std::vector<TensorErrors>& tensors, Stage stage) {
+void allow_for_single_events(std::vector<TensorErrors>& tensors, ErrorMember stage) {
   const auto differing = std::ranges::count_if(tensors, [](const Error& it) { return it.error > it.tolerance; }, stage);
   if (2 * differing > std::ranges::count_if(tensors, has_size, stage)) return;
   for (TensorErrors& tensor : tensors) {
@@ -113,7 +113,7 @@ Sharpness tolerate(std::deque<StepErrors>& window, std::size_t index, const std:
   for (const RunStep* run : {&step.runs.reference, &step.runs.job}) {
     for (const Step& rank : run->ranks) weight_roundoff = std::max(weight_roundoff, rank.weight_roundoff);
   }
-  for (const Stage stage : {&TensorErrors::gradient, &TensorErrors::update})
+  for (const ErrorMember stage : {&TensorErrors::gradient, &TensorErrors::update})
     tolerate_stage(window, index, stage, pairs, precision, weight_roundoff);
 
   std::vector<double> tolerances, visible;
@@ -138,7 +138,7 @@ Sharpness tolerate(std::deque<StepErrors>& window, std::size_t index, const std:
     visible.push_back(
         std::min(tolerances.back(), std::max(gradient.scale_tolerance, 2 * kMargin * gradient.error / gradient.size)));
   }
-  for (const Stage stage : {&TensorErrors::gradient, &TensorErrors::update})
+  for (const ErrorMember stage : {&TensorErrors::gradient, &TensorErrors::update})
     allow_for_single_events(step.tensors, stage);
   const bool is_finite = std::ranges::all_of(
       step.tensors, [](const TensorErrors& it) { return std::isfinite(it.gradient.size + it.update.size); });

@@ -13,6 +13,8 @@ using trace::SpanKind;
 struct Work {
   double loading = 2, compute = 100, host = 1;  ///< In milliseconds.
   double starved = 0;
+  double transfer = 0;
+  std::uint64_t elements = 64;
 };
 
 /// Data-parallel steps whose backward reduces several buckets, with exact times.
@@ -37,7 +39,7 @@ void train(Script& job, std::uint32_t steps, const std::function<Work(int rank, 
                      .progress = {step, done}});
       };
       const auto pass = [&](SpanKind kind, int line, double milliseconds) {
-        begin(kind, line, step - 1, 64);
+        begin(kind, line, step - 1, work.elements);
         process.add({.time = time += in_nanos(milliseconds), .type = ActivityType::kSpanEnded, .id = ids[rank]});
       };
       pass(SpanKind::kFetch, Script::kLoopLine, work.loading);
@@ -56,6 +58,7 @@ void train(Script& job, std::uint32_t steps, const std::function<Work(int rank, 
       }
       job.job->time = std::max(job.job->time, time);
     }
+    job.job->time += in_nanos(work_of(0, step).transfer);
     const Nanos end = job.tick();
     for (std::size_t rank = 0; rank < ids.size(); ++rank) {
       for (std::uint64_t id = backwards[rank]; id <= ids[rank]; ++id)
@@ -102,8 +105,26 @@ TEST(Straggler, WarmUpAndCheckpointsAreNone) {
 
 TEST(Straggler, TimeWithoutACoreIsExcusedAndNoMore) {
   EXPECT_EQ(summary_of(2, [](int rank, std::uint32_t) { return Work{.starved = 60.0 * rank}; }), "clean");
-  EXPECT_EQ(summary_of(2, [](int rank, std::uint32_t) { return Work{.compute = 100 + 40.0 * rank, .starved = 60}; }),
+  EXPECT_EQ(summary_of(2, [](int rank, std::uint32_t) { return Work{.compute = 100 + 40.0 * rank, .starved = 30}; }),
             "straggler of rank 1 in compute");
+}
+
+TEST(Straggler, ABusyMachineExplainsSlowComputeUnlessTheBatchesAreLarger) {
+  const auto with_more = [](std::uint64_t elements) {
+    return summary_of(2, [=](int rank, std::uint32_t) {
+      return Work{.compute = 100 + 50.0 * rank, .starved = 100, .elements = 64 + rank * elements};
+    });
+  };
+  EXPECT_EQ(with_more(0), "clean");
+  EXPECT_EQ(with_more(32), "straggler of rank 1 in compute");
+}
+
+TEST(Straggler, ASlowNetworkHidesItOnlyOnceLittleIsLost) {
+  const auto with_transfer = [](double time) {
+    return summary_of(2, [=](int rank, std::uint32_t) { return Work{.compute = 100 + 20.0 * rank, .transfer = time}; });
+  };
+  EXPECT_EQ(with_transfer(150), "straggler of rank 1 in compute");
+  EXPECT_EQ(with_transfer(400), "clean");
 }
 
 TEST(Straggler, AMedianThatChanceMayHaveLiftedIsNone) {

@@ -9,6 +9,7 @@ import pytest
 # It counts its builds, waits while the file `hold` exists, and fails while the file `broken` does.
 NINJA = """#!/bin/sh
 echo "$$" >>"$TOOLS/builds"
+echo "[2/7] Building CXX object tap.cpp.o"
 while [ -e "$TOOLS/hold" ]; do sleep 0.05; done
 if [ -e "$TOOLS/broken" ]; then echo "tap.cpp:1:2: error: no such member"; exit 1; fi
 """

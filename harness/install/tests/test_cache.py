@@ -1,9 +1,11 @@
 """A part is built once, whoever asks and however the build ends."""
 
 import contextlib
+import json
 import os
 import shutil
 import signal
+import subprocess
 import time
 from pathlib import Path
 
@@ -25,6 +27,28 @@ def test_runs_that_start_together_build_once(harness, pretend):
     later = harness.finish(pretend.start("later"))
     assert (later.stdout.strip(), len(pretend.builds)) == (folder, 1)
     assert "building" not in later.stderr
+
+
+def test_a_long_build_shows_its_progress(harness, pretend):
+    (run,) = start_together(harness, pretend, 1)
+    harness.wait_until(lambda: "2 of 7 steps done, after" in run.printed())
+    (pretend.tools / "hold").unlink()
+    assert harness.finish(run).stdout != ""
+
+
+def test_a_prebuilt_part_needs_no_tools_and_serves_only_its_own_build(harness, pretend):
+    package = harness.folder / "prefix/lib/ranksan/python"
+    shutil.copytree(harness.program.resolve().parents[1] / "lib/ranksan/python", package)
+
+    def describe():
+        command = [pretend.python, package / "ranksan/install/__main__.py", "describe"]
+        return json.loads(subprocess.check_output(command, env={"PATH": ""}).split(b" ", 1)[1])
+
+    (part := package.parent / "prebuilt/2.99.0/lib/ranksan").mkdir(parents=True)
+    (part / "fit").write_text(f"0 another-python {describe()['identity']}\n")
+    assert (describe()["parts"]["probe"], describe()["obstacles"].get("probe")) == (str(part), None)
+    pretend.torch.joinpath("lib/libtorch_cpu.so").write_text("rebuilt")
+    assert describe()["parts"]["probe"] == ""
 
 
 def test_a_failure_is_shared_and_a_later_run_tries_again(harness, pretend):

@@ -28,12 +28,12 @@ struct Works {
   std::unordered_map<const Work*, Entry> pending;
 };
 
-struct Batch {
+struct OpenBatch {
   std::uint64_t number = 0;  ///< Zero outside a batch.
   Ids collectives;
   int device = -1;
 };
-thread_local Batch batch;
+thread_local OpenBatch batch;
 std::atomic<std::uint64_t> batches = 0;
 
 /// `event`, or if that is null a new one on the current stream. Null in a graph that is being captured, where an event

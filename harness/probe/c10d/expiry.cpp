@@ -16,7 +16,7 @@
 namespace ranksan::probe {
 namespace {
 
-struct State {
+struct ExpiryState {
   std::mutex mutex;
   std::vector<const TimedWait*> waits;
   std::atomic<bool> responding = false;
@@ -33,7 +33,7 @@ void expire(const trace::ExpiryRequest& request) {
   if (!group) return;
   const auto lock = hold_off_expiry();
   if (!pending_collective(request.collective)) return;
-  const auto& waits = per_process<State>().waits;
+  const auto& waits = per_process<ExpiryState>().waits;
   const auto wait = std::ranges::find_if(waits, [&](const TimedWait* it) { return it->covers(request.collective); });
   if (wait != waits.end()) return (*wait)->expire(message_of(request));
   time_out(*issued, *group, message_of(request));
@@ -56,10 +56,10 @@ void respond() {
 }  // namespace
 
 void start_responder() {
-  if (!per_process<State>().responding.exchange(true)) background_thread("ranksan-expiry", respond).detach();
+  if (!per_process<ExpiryState>().responding.exchange(true)) background_thread("ranksan-expiry", respond).detach();
 }
 
-std::unique_lock<std::mutex> hold_off_expiry() { return std::unique_lock(per_process<State>().mutex); }
+std::unique_lock<std::mutex> hold_off_expiry() { return std::unique_lock(per_process<ExpiryState>().mutex); }
 
 std::optional<std::string> timeout_message(std::uint64_t collective) {
   const trace::ExpiryRequest request = expiry_request();
@@ -69,12 +69,12 @@ std::optional<std::string> timeout_message(std::uint64_t collective) {
 TimedWait::TimedWait(std::uint64_t first_collective, std::uint64_t last_collective, Expire expire)
     : first_(first_collective), last_(last_collective), expire_(std::move(expire)) {
   const auto lock = hold_off_expiry();
-  per_process<State>().waits.push_back(this);
+  per_process<ExpiryState>().waits.push_back(this);
 }
 
 TimedWait::~TimedWait() {
   const auto lock = hold_off_expiry();
-  std::erase(per_process<State>().waits, this);
+  std::erase(per_process<ExpiryState>().waits, this);
 }
 
 }  // namespace ranksan::probe

@@ -21,7 +21,7 @@
 namespace ranksan::probe {
 namespace {
 
-struct State {
+struct GroupsState {
   std::mutex mutex;
   std::optional<trace::Join> joined;
   bool formed = false;  ///< A group was made in the world that was joined.
@@ -37,13 +37,13 @@ std::atomic<int> joined_rank = 0, joined_size = 0;
 // A series is held back while it may grow: until the process issues a collective, such as its own group's creation.
 void record_series() {
   if (!has_unrecorded.load(std::memory_order_relaxed)) return;
-  auto& state = immortal<State>();
+  auto& state = immortal<GroupsState>();
   const std::lock_guard lock(state.mutex);
   has_unrecorded = false;
   for (const trace::GroupSeries& series : std::exchange(state.unrecorded, {})) record(series);
 }
 
-void leave_world(State& state) {
+void leave_world(GroupsState& state) {
   begin_next_trace();
   reset_progress();
   forget_thread_count();
@@ -102,7 +102,7 @@ void Group::take_back(const trace::Activity& collective) {
 
 void join(int rank, int world_size, const std::string& address) {
   record_series();
-  auto& state = immortal<State>();
+  auto& state = immortal<GroupsState>();
   const std::lock_guard lock(state.mutex);
   const bool first = !state.joined;
   files::reset_order();
@@ -121,7 +121,7 @@ void join(int rank, int world_size, const std::string& address) {
 }
 
 void leave() {
-  auto& state = immortal<State>();
+  auto& state = immortal<GroupsState>();
   const std::lock_guard lock(state.mutex);
   if (state.joined) leave_world(state);
 }
@@ -134,7 +134,7 @@ std::shared_ptr<Group> add_group(const std::string& key, trace::Group descriptio
   description.site = current_site();
   description.time = trace::now();
   if (description.device >= 0) record_gpu(description.device);
-  auto& state = immortal<State>();
+  auto& state = immortal<GroupsState>();
   const std::lock_guard lock(state.mutex);
   description.id = ++state.last_id;
   description.generation = state.generations[description.name]++;
@@ -148,14 +148,14 @@ std::shared_ptr<Group> add_group(const std::string& key, trace::Group descriptio
 }
 
 std::shared_ptr<Group> find_group(const std::string& key) {
-  auto& state = immortal<State>();
+  auto& state = immortal<GroupsState>();
   const std::lock_guard lock(state.mutex);
   const auto found = state.groups.find(key);
   return found == state.groups.end() ? nullptr : found->second;
 }
 
 std::shared_ptr<Group> find_group(std::uint32_t id) {
-  auto& state = immortal<State>();
+  auto& state = immortal<GroupsState>();
   const std::lock_guard lock(state.mutex);
   const auto found = std::ranges::find(state.groups, id, [](const auto& it) { return it.second->description().id; });
   return found == state.groups.end() ? nullptr : found->second;
@@ -170,7 +170,7 @@ std::uint64_t begin_creating_group(trace::Group description, trace::Nanos timeou
   const std::string name = description.name;
   description.size = static_cast<int>(description.ranks.size());
   const auto group = add_group(name, std::move(description));
-  const auto& [joined, ranks] = std::tie(immortal<State>().joined, group->description().ranks);
+  const auto& [joined, ranks] = std::tie(immortal<GroupsState>().joined, group->description().ranks);
   if (!joined || std::ranges::find(ranks, joined->rank) == ranks.end()) return 0;
   trace::Activity creation{
       .flags = trace::kBlocking, .site = group->description().site, .signature = {.op = trace::Op::kCreateGroup}};
@@ -181,7 +181,7 @@ std::uint64_t begin_creating_group(trace::Group description, trace::Nanos timeou
 
 void end_creating_group(std::uint64_t creation, bool failed) {
   end_collective(creation, failed);
-  auto& state = immortal<State>();
+  auto& state = immortal<GroupsState>();
   const std::lock_guard lock(state.mutex);
   state.formed = state.formed || (creation != 0 && !failed);
 }
@@ -190,7 +190,7 @@ std::uint64_t begin_destroying_group(const std::string& name) {
   const auto group = find_group(name);
   if (!group) return 0;
   std::vector<std::shared_ptr<Group>> groups = {group};
-  if (auto& state = immortal<State>(); begins_world(name)) {
+  if (auto& state = immortal<GroupsState>(); begins_world(name)) {
     const std::lock_guard lock(state.mutex);
     for (const auto& [key, other] : state.groups) groups.push_back(other);
   }

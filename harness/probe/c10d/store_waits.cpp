@@ -21,7 +21,7 @@
 namespace ranksan::probe {
 namespace {
 
-struct State {
+struct StoreState {
   std::string message;
   std::atomic<bool> armed = false;
 };
@@ -46,7 +46,7 @@ void on_signal(int, siginfo_t*, void* context) {
   constexpr std::size_t kFramesSearched = 16;
   std::array<void*, kFramesSearched> frames{};
   const std::span innermost(frames.data(), backtrace(frames.data(), frames.size()));
-  auto& state = immortal<State>();
+  auto& state = immortal<StoreState>();
   if (std::ranges::any_of(innermost, is_in_store) && state.armed.exchange(false))
     C10_THROW_ERROR(DistStoreError, state.message);
 }
@@ -66,7 +66,7 @@ bool fail_store_wait(pthread_t thread, const std::string& message) {
   action.sa_flags = SA_SIGINFO | SA_RESTART | SA_NODEFER;
   sigaction(number, &action, nullptr);
 
-  auto& state = immortal<State>();
+  auto& state = immortal<StoreState>();
   state.message = message;
   state.armed = true;
   for (int i = 0; i < kTries && state.armed && pthread_kill(thread, number) == 0; ++i)

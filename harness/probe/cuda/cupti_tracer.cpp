@@ -39,7 +39,7 @@ constexpr std::array kRuntimeCalls = {
     CUPTI_RUNTIME_TRACE_CBID_cudaFree_v3020, CUPTI_RUNTIME_TRACE_CBID_cudaFreeHost_v3020,
     CUPTI_RUNTIME_TRACE_CBID_cudaHostUnregister_v4000};
 
-struct State {
+struct TracerState {
   std::mutex mutex;
   std::unordered_map<cudaEvent_t, cudaStream_t> recorded_on;
   std::unordered_map<std::uint64_t, int> waits;
@@ -76,7 +76,7 @@ void on_context(CUcontext context) {
 }
 
 void on_event_record(cudaEvent_t event, cudaStream_t stream) {
-  auto& state = immortal<State>();
+  auto& state = immortal<TracerState>();
   const std::lock_guard lock(state.mutex);
   if (state.recorded_on.size() == kMostEvents) state.recorded_on.clear();
   state.recorded_on[event] = stream;
@@ -86,7 +86,7 @@ void on_stream_wait(cudaStream_t stream, cudaEvent_t event) {
   trace::Activity wait{.type = trace::ActivityType::kStreamWait, .id = reinterpret_cast<std::uintptr_t>(stream)};
   wait.flags = (in_backward() ? trace::kInBackward : 0) | (InsideCollective::active() ? trace::kInCollective : 0);
   {
-    auto& state = immortal<State>();
+    auto& state = immortal<TracerState>();
     const std::lock_guard lock(state.mutex);
     const auto source = state.recorded_on.find(event);
     if (source == state.recorded_on.end() || source->second == stream || state.waits.size() == kMostKinds) return;

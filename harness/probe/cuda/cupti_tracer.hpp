@@ -1,6 +1,8 @@
 // Contexts, streams, stream waits and host syncs, as CUPTI reports them.
 #pragma once
 
+#include "harness/probe/runtime/thread_scope.hpp"
+
 namespace ranksan::probe {
 
 /// Does nothing where there is no GPU, or another tool has CUPTI.
@@ -11,16 +13,6 @@ void announce_cupti();
 void release_cupti();
 
 /// While one of these lives, a stream that the thread makes wait is a collective's own.
-class InsideCollective {
- public:
-  InsideCollective() { ++depth_; }
-  InsideCollective(const InsideCollective&) = delete;
-  InsideCollective& operator=(const InsideCollective&) = delete;
-  ~InsideCollective() { --depth_; }
-  static bool active() { return depth_ > 0; }
-
- private:
-  static inline thread_local int depth_ = 0;
-};
+using InsideCollective = ThreadScope<struct InsideCollectiveTag>;
 
 }  // namespace ranksan::probe

@@ -5,6 +5,8 @@
 
 struct CUevent_st;
 
+#include "harness/probe/runtime/thread_scope.hpp"
+
 namespace ranksan::probe {
 
 /// Records a GPU's UUID and name, once. Not for use in a CUPTI callback, where CUDA must not be called.
@@ -18,16 +20,6 @@ void when_reached(int device, CUevent_st* event, std::function<void(bool failed)
 void settle_gpu_events();
 
 /// While one of these lives, the thread's CUDA calls are the probe's own and are not traced.
-class OwnCudaCalls {
- public:
-  OwnCudaCalls() { ++depth_; }
-  OwnCudaCalls(const OwnCudaCalls&) = delete;
-  OwnCudaCalls& operator=(const OwnCudaCalls&) = delete;
-  ~OwnCudaCalls() { --depth_; }
-  static bool active() { return depth_ > 0; }
-
- private:
-  static inline thread_local int depth_ = 0;
-};
+using OwnCudaCalls = ThreadScope<struct OwnCudaCallsTag>;
 
 }  // namespace ranksan::probe

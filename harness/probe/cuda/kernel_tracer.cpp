@@ -35,7 +35,7 @@ constexpr int kQuota = 6000;
 constexpr std::size_t kMostNames = 8192;
 constexpr std::size_t kLongestName = 300;
 
-struct State {
+struct KernelsState {
   std::atomic<pid_t> owner = 0;  ///< Zero unless it traces. A forked child must leave CUPTI alone.
   trace::Nanos clock = 0;        ///< Added to CUPTI's times.
 
@@ -74,7 +74,7 @@ const char* copy_name(std::uint8_t kind) {
   }
 }
 
-bool within_quota(State& state) {
+bool within_quota(KernelsState& state) {
   if (const trace::Nanos time = trace::now(); time - state.period_began >= kQuotaPeriod) {
     state.period_began = time;
     state.recorded_in_period = 0;
@@ -89,7 +89,7 @@ bool within_quota(State& state) {
 
 template <typename Work>
 void record_work(const Work& work, const char* name, std::uint64_t bytes) {
-  auto& state = immortal<State>();
+  auto& state = immortal<KernelsState>();
   const std::lock_guard lock(state.mutex);
   // A forced flush also gives work that has not finished.
   if (work.start == 0 || work.end < work.start || !within_quota(state)) return;
@@ -121,7 +121,7 @@ void record_any(const CUpti_Activity& any) {
 
 // Not the poller's work: a flush that took long would make collectives seem incomplete.
 void flush_until_stopped() {
-  auto& state = immortal<State>();
+  auto& state = immortal<KernelsState>();
   std::unique_lock lock(state.flusher_mutex);
   while (!state.stopped.wait_for(lock, kFlushPeriod, [&] { return state.owner == 0; })) {
     lock.unlock();
@@ -131,7 +131,7 @@ void flush_until_stopped() {
 }
 
 void start_flusher() {
-  auto& state = immortal<State>();
+  auto& state = immortal<KernelsState>();
   const std::lock_guard lock(state.flusher_mutex);
   if (state.owner == 0 || state.flusher.joinable()) return;
   state.flusher = background_thread("ranksan-kernels", flush_until_stopped);
@@ -158,7 +158,7 @@ void CUPTIAPI take_buffer(CUcontext, std::uint32_t, std::uint8_t* buffer, std::s
 
 void start_tracing_kernels() {
   const OwnCudaCalls own;
-  auto& state = immortal<State>();
+  auto& state = immortal<KernelsState>();
   std::uint64_t time = 0;
   CUptiResult status = cuptiGetTimestamp(&time);
   state.clock = trace::now() - static_cast<trace::Nanos>(time);
@@ -173,11 +173,11 @@ void start_tracing_kernels() {
 }
 
 void flush_kernels() {
-  if (immortal<State>().owner == getpid()) cuptiActivityFlushAll(0);
+  if (immortal<KernelsState>().owner == getpid()) cuptiActivityFlushAll(0);
 }
 
 void stop_tracing_kernels() {
-  auto& state = immortal<State>();
+  auto& state = immortal<KernelsState>();
   if (state.owner != getpid()) return;
   std::thread flusher;
   {

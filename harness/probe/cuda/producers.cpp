@@ -54,7 +54,7 @@ struct Marked {
   Producers producers;
 };
 
-struct State {
+struct ProducersState {
   // A mask for each layer, and all of a step's results once NaN has arisen. The oldest go first.
   static constexpr std::size_t kMostMarked = 1024;
 
@@ -66,7 +66,8 @@ struct State {
 };
 
 /// NaN before Inf, and then the earliest.
-std::optional<Producers> producers_of(const State& state, const Numbers& numbers, std::optional<Producers> best = {}) {
+std::optional<Producers> producers_of(const ProducersState& state, const Numbers& numbers,
+                                      std::optional<Producers> best = {}) {
   for (const auto& [known, producers] : state.marked) {
     if (known.meets(numbers) &&
         (!best || std::pair(!producers.nan, producers.number) < std::pair(!best->nan, best->number)))
@@ -76,7 +77,7 @@ std::optional<Producers> producers_of(const State& state, const Numbers& numbers
 }
 
 void follow(const Producers::Call& call, const Operands& inputs, const Operands& outputs) {
-  auto& state = per_process<State>();
+  auto& state = per_process<ProducersState>();
   for (const auto& [output, dense] : outputs) {
     // Between the elements of a view are those of others.
     const Values values = dense ? output.values() : 0;
@@ -101,7 +102,7 @@ void follow(const Producers::Call& call, const Operands& inputs, const Operands&
       cause = Producers{call, cause ? cause->first : Producers::Call(), nan, ++state.last_number};
       cause->first.inherited = nan ? (given & kNan) != 0 : given != 0;
     }
-    if (state.marked.size() == State::kMostMarked) state.marked.pop_front();
+    if (state.marked.size() == ProducersState::kMostMarked) state.marked.pop_front();
     state.marked.push_back({output, *cause});
   }
 }
@@ -149,7 +150,7 @@ void follow_operator(const char* operation, LocalSite site, c10::DeviceIndex gpu
   Producers::Call call{operation, site};
   {
     const auto node = torch::autograd::get_current_node();
-    auto& state = per_process<State>();
+    auto& state = per_process<ProducersState>();
     const std::lock_guard lock(state.mutex);
     // Autograd has made this operator's node just before its kernel runs.
     const std::uint64_t next = node ? node->sequence_nr() + 1 : at::sequence_number::peek();
@@ -170,7 +171,7 @@ std::shared_ptr<Producers> find_producers(const at::Tensor& tensor) {
   if (!follows_producers() || !tensor.is_cuda()) return nullptr;
   const auto found = std::make_shared<Producers>();
   in_stream_order(tensor.device().index(), [found, numbers = Numbers(tensor)] {
-    auto& state = per_process<State>();
+    auto& state = per_process<ProducersState>();
     const std::lock_guard lock(state.mutex);
     *found = producers_of(state, numbers).value_or(Producers());
   });

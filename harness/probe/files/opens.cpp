@@ -34,7 +34,7 @@ const std::time_t kOld = std::time(nullptr) - 60;
 /// Each has those limits to itself, so that what a job reads as it starts leaves room for its checkpoints.
 enum Use { kWrite, kReadOfNewFile, kOtherRead, kUses };
 
-struct State {
+struct OpensState {
   struct Line {
     int opens = 0;
     std::uint32_t last_id = 0;
@@ -96,7 +96,7 @@ std::uint64_t disk_of(fs::path path) {
 }
 
 void keep(trace::Detail fact) {
-  auto& state = per_process<State>();
+  auto& state = per_process<OpensState>();
   std::unique_lock lock(state.mutex);
   if (!state.announced) return state.unrecorded.push_back(std::move(fact));
   lock.unlock();
@@ -105,11 +105,11 @@ void keep(trace::Detail fact) {
 
 /// Zero if it is not to be recorded.
 std::uint32_t admit(LocalSite site, Use use, std::uint64_t read) {
-  auto& state = per_process<State>();
+  auto& state = per_process<OpensState>();
   std::unique_lock lock(state.mutex);
-  State::Count& count = state.counts.at(use);
+  OpensState::Count& count = state.counts.at(use);
   if (count.opens == kMostOpens || (!state.lines.contains(site) && ++count.lines > kMostLines)) return 0;
-  State::Line& line = state.lines[site];
+  OpensState::Line& line = state.lines[site];
   if (read == 0 || std::exchange(line.last_read, read) != read) {
     if (line.opens == kMostOfLine) return line.last_id = 0;
     ++line.opens;
@@ -160,7 +160,7 @@ void on_open(int folder, const char* path, int flags, int file) noexcept {
   if (!reads) note_own_file(status);
   const bool is_old = reads && file >= 0 && status.st_ctime < kOld;
   unless_busy([&] {
-    if (writes || (reads && (!is_old || per_process<State>().reads_of_old_files++ < kMostReadsOfOldFiles)))
+    if (writes || (reads && (!is_old || per_process<OpensState>().reads_of_old_files++ < kMostReadsOfOldFiles)))
       note_open(folder, path, file, writes ? kWrite : is_old || file < 0 ? kOtherRead : kReadOfNewFile, status.st_ino);
   });
   if (reads) note_look(path, file >= 0 ? &status : nullptr);
@@ -199,7 +199,7 @@ void on_look(const char* path, const struct stat* status) noexcept {
 }  // namespace
 
 void announce() {
-  auto& state = per_process<State>();
+  auto& state = per_process<OpensState>();
   std::unique_lock lock(state.mutex);
   if (std::exchange(state.announced, true)) {
     state.lines.clear();

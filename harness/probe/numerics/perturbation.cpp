@@ -68,12 +68,12 @@ struct Product final : at::ObserverContext {
   std::uint64_t earlier = products;
 };
 
-std::unique_ptr<at::ObserverContext> on_operator(const at::RecordFunction& function) {
+std::unique_ptr<at::ObserverContext> on_product(const at::RecordFunction& function) {
   const bool wanted = !OwnCudaCalls::active() && is_computing() && std::ranges::count(kProducts, function.name()) > 0;
   return wanted ? std::make_unique<Product>() : nullptr;
 }
 
-void on_operator_end(const at::RecordFunction& function, at::ObserverContext* context) {
+void on_product_end(const at::RecordFunction& function, at::ObserverContext* context) {
   // Under autocast or on a DTensor, it has called the product that did the work.
   if (context == nullptr || static_cast<Product*>(context)->earlier != products) return;
   guarded(kNumerics, [&] {
@@ -93,7 +93,7 @@ void on_operator_end(const at::RecordFunction& function, at::ObserverContext* co
 
 void perturb_products() {
   at::addGlobalCallback(
-      at::RecordFunctionCallback(on_operator, on_operator_end).needsOutputs(true).scopes({at::RecordScope::FUNCTION}));
+      at::RecordFunctionCallback(on_product, on_product_end).needsOutputs(true).scopes({at::RecordScope::FUNCTION}));
 }
 
 void perturb(const at::Tensor& tensor, double roundoff, std::uint64_t seed) {

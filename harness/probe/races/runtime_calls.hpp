@@ -6,6 +6,8 @@
 
 #include <span>
 
+#include "harness/probe/runtime/thread_scope.hpp"
+
 namespace ranksan::probe::race {
 
 std::span<const CUpti_CallbackId> runtime_calls();
@@ -18,17 +20,7 @@ void on_runtime_call(CUpti_CallbackId call, const void* parameters, int device) 
 
 /// While one of these lives, the thread's queries are an allocator's. They tell it that one block is free, and whether
 /// they succeed is a matter of timing, so the job cannot rely on them for anything else.
-class InsideAllocator {
- public:
-  InsideAllocator() { ++depth_; }
-  InsideAllocator(const InsideAllocator&) = delete;
-  InsideAllocator& operator=(const InsideAllocator&) = delete;
-  ~InsideAllocator() { --depth_; }
-  static bool active() { return depth_ > 0; }
-
- private:
-  static inline thread_local int depth_ = 0;
-};
+using InsideAllocator = ThreadScope<struct InsideAllocatorTag>;
 
 /// Where another tool has CUPTI, this takes the calls from libtorch's imports instead.
 void observe_without_cupti();

@@ -32,13 +32,13 @@ const std::string* const kProgram = [] {
   return new std::string(std::filesystem::read_symlink("/proc/self/exe", unreadable));
 }();
 
-struct Address {
+struct CodeAddress {
   const char* module = "";
   std::uint64_t offset = 0;
 };
 
 // Unlike dladdr, this takes no lock.
-Address locate(void* address) noexcept {
+CodeAddress locate(void* address) noexcept {
   dl_find_object found{};
   if (_dl_find_object(address, &found) != 0) return {};
   const link_map& module = *found.dlfo_link_map;

@@ -23,7 +23,7 @@ namespace {
 // Each stays in the job's memory, and generated code can make new ones without end. Later ones have no line.
 constexpr std::size_t kMostSites = 4096;
 
-struct State {
+struct RecorderState {
   std::mutex mutex;
   std::string folder;
   std::string python_library;
@@ -49,7 +49,7 @@ void allow_inspection() {
   if (supervisor > 0) prctl(PR_SET_PTRACER, supervisor);
 }
 
-trace::Writer& writer(State& state) {
+trace::Writer& writer(RecorderState& state) {
   if (state.writer) return *state.writer;
   std::array<char, 256> host{};
   gethostname(host.data(), host.size() - 1);
@@ -70,7 +70,7 @@ trace::Writer& writer(State& state) {
   return *state.writer;
 }
 
-bool has_writer(State& state) {
+bool has_writer(RecorderState& state) {
   try {
     writer(state);
   } catch (const std::exception& error) {
@@ -86,7 +86,7 @@ bool lasts(const trace::Fact& fact) {
 }
 
 template <typename Event>
-void write(State& state, const Event& event) {
+void write(RecorderState& state, const Event& event) {
   if (!recording() || !has_writer(state)) return;
   state.writer->write(event);
   if (state.writer->stopped()) mode = Mode::kOff;
@@ -94,7 +94,7 @@ void write(State& state, const Event& event) {
 
 // The child shares the parent's mapping, and must never write to it.
 void leave_parents_trace() {
-  auto& state = immortal<State>();
+  auto& state = immortal<RecorderState>();
   if (mode != Mode::kOff) mode = Mode::kForked;
   signal_slot = nullptr;
   state.writer.reset();
@@ -106,10 +106,11 @@ void leave_parents_trace() {
 }  // namespace
 
 void start_recording(std::string folder, std::string python_library) {
-  auto& state = immortal<State>();
+  auto& state = immortal<RecorderState>();
   state.folder = std::move(folder);
   state.python_library = std::move(python_library);
-  pthread_atfork([] { immortal<State>().mutex.lock(); }, [] { immortal<State>().mutex.unlock(); }, leave_parents_trace);
+  pthread_atfork([] { immortal<RecorderState>().mutex.lock(); }, [] { immortal<RecorderState>().mutex.unlock(); },
+                 leave_parents_trace);
   allow_inspection();
   mode = Mode::kRecording;
   // A rank that stalls or crashes before its first event must be found all the same.
@@ -136,7 +137,7 @@ void resume_recording() {
 }
 
 void begin_next_trace() {
-  auto& state = immortal<State>();
+  auto& state = immortal<RecorderState>();
   const std::lock_guard lock(state.mutex);
   const trace::Nanos time = trace::now();
   write(state, trace::Fact(trace::Finish{time, 0}));
@@ -148,7 +149,7 @@ void begin_next_trace() {
 void record_failure(const Part& part, std::string_view reason) noexcept {
   // The reason becomes a line of the report.
   constexpr std::size_t kLongest = 300;
-  auto& state = immortal<State>();
+  auto& state = immortal<RecorderState>();
   const std::lock_guard lock(state.mutex);
   try {
     if (!recording() || !state.failed_parts.insert(part.records).second) return;
@@ -162,14 +163,14 @@ void record_failure(const Part& part, std::string_view reason) noexcept {
 }
 
 void record(const trace::Fact& fact) {
-  auto& state = immortal<State>();
+  auto& state = immortal<RecorderState>();
   const std::lock_guard lock(state.mutex);
   write(state, fact);
   if (lasts(fact)) state.lasting.push_back(fact);
 }
 
 std::uint64_t record(trace::Activity& activity) {
-  auto& state = immortal<State>();
+  auto& state = immortal<RecorderState>();
   const std::lock_guard lock(state.mutex);
   if (activity.type != trace::ActivityType::kKernel) activity.time = trace::now();
   if (activity.type == trace::ActivityType::kIssued || activity.type == trace::ActivityType::kSpanBegan) {
@@ -184,7 +185,7 @@ trace::SiteId record_site(trace::Stack frames) {
   for (const trace::Frame& frame : frames) {
     id = trace::hash_of(trace::hash_text(frame.file, id), trace::hash_text(frame.module), frame.line, frame.offset);
   }
-  auto& state = immortal<State>();
+  auto& state = immortal<RecorderState>();
   const std::lock_guard lock(state.mutex);
   if (id == 0 || state.sites.contains(id)) return id;
   if (state.sites.size() == kMostSites) return 0;
@@ -194,20 +195,20 @@ trace::SiteId record_site(trace::Stack frames) {
 }
 
 trace::Stack frames_of(trace::SiteId site) {
-  auto& state = immortal<State>();
+  auto& state = immortal<RecorderState>();
   const std::lock_guard lock(state.mutex);
   const auto found = state.sites.find(site);
   return found == state.sites.end() ? trace::Stack() : found->second;
 }
 
 trace::ExpiryRequest expiry_request() {
-  auto& state = immortal<State>();
+  auto& state = immortal<RecorderState>();
   const std::lock_guard lock(state.mutex);
   return state.writer ? state.writer->request() : trace::ExpiryRequest();
 }
 
 std::optional<trace::Activity> pending_collective(std::uint64_t collective) {
-  auto& state = immortal<State>();
+  auto& state = immortal<RecorderState>();
   const std::lock_guard lock(state.mutex);
   return recording() && state.writer ? state.writer->pending(collective) : std::nullopt;
 }

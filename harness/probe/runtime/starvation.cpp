@@ -26,7 +26,7 @@ struct Times {
   Nanos queued = 0;
 };
 
-struct State {
+struct StarvationState {
   std::map<int, Times> threads;
   Nanos due = 0;
   std::atomic<Nanos> total = 0;
@@ -57,7 +57,7 @@ Nanos own_cpu_time() {
 }  // namespace
 
 void measure_starvation() {
-  auto& state = per_process<State>();
+  auto& state = per_process<StarvationState>();
   if (trace::now() < state.due) return;
   const Nanos began = own_cpu_time();
   const auto before = std::exchange(state.threads, read_threads());
@@ -75,6 +75,6 @@ void measure_starvation() {
   state.due = trace::now() + 1000 * (own_cpu_time() - began);
 }
 
-Nanos starvation() { return per_process<State>().total; }
+Nanos starvation() { return per_process<StarvationState>().total; }
 
 }  // namespace ranksan::probe

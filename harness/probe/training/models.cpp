@@ -37,7 +37,7 @@ struct Model {
   std::optional<std::pair<std::uint64_t, std::uint64_t>> streams;
 };
 
-struct State {
+struct ModelsState {
   std::mutex mutex;
   std::map<std::uint32_t, std::shared_ptr<Model>> models;
   std::mutex describing;  ///< Held to change a model's description or group.
@@ -49,7 +49,7 @@ std::atomic<trace::SiteId> last_backward_site;
 
 // Copies, so that no tensor is used or freed under the lock: freeing one can take the GIL.
 std::vector<std::shared_ptr<Model>> models(std::uint32_t id = 0) {
-  auto& state = immortal<State>();
+  auto& state = immortal<ModelsState>();
   const std::lock_guard lock(state.mutex);
   std::vector<std::shared_ptr<Model>> found;
   for (const auto& [key, model] : state.models) {
@@ -58,8 +58,8 @@ std::vector<std::shared_ptr<Model>> models(std::uint32_t id = 0) {
   return found;
 }
 
-void take_digest(const Model& model, const std::vector<at::Tensor>& tensors, trace::Digest digest) {
-  std::unique_lock lock(immortal<State>().describing);
+void record_digest(const Model& model, const std::vector<at::Tensor>& tensors, trace::Digest digest) {
+  std::unique_lock lock(immortal<ModelsState>().describing);
   if (tensors.empty() || !model.compared || (model.description.peers.size() < 2 && !model.seeks_peers)) return;
   digest.model = model.description.id;
   if (!digest.gradients) digest.collectives = model.group ? model.group->collectives() : updates.load();
@@ -78,7 +78,7 @@ void learn_from_traffic(const std::vector<std::shared_ptr<Model>>& all) {
     it.settle();
     return std::tuple(it.gradient_group(), it.had_local_update(), it.exchanges_activations(), it.scatters_gradients());
   });
-  const std::lock_guard lock(immortal<State>().describing);
+  const std::lock_guard lock(immortal<ModelsState>().describing);
   for (const auto& model : all) {
     trace::Model& description = model->description;
     if (description.data_parallel && !description.inferred.empty() && local_update) model->local_steps = true;
@@ -150,16 +150,16 @@ void add_model(trace::Model description, const std::string& group, std::vector<a
   model->by_start = description.data_parallel && description.inferred == trace::Model::kByStart;
   if (model->by_start) description.inferred = trace::Model::kByTraining;
   record(model->description = description);
-  take_digest(*model, model->parameters, {.site = description.site});
+  record_digest(*model, model->parameters, {.site = description.site});
 
-  auto& state = immortal<State>();
+  auto& state = immortal<ModelsState>();
   const std::lock_guard lock(state.mutex);
   state.models.emplace(description.id, model);
 }
 
 void remove_model(std::uint32_t model) {
   const auto freed_after_unlocking = models(model);
-  auto& state = immortal<State>();
+  auto& state = immortal<ModelsState>();
   const std::lock_guard lock(state.mutex);
   state.models.erase(model);
 }
@@ -168,7 +168,7 @@ bool has_models() { return !models().empty(); }
 
 void stop_comparing(std::uint32_t id) {
   for (const auto& model : models(id)) {
-    const std::lock_guard lock(immortal<State>().describing);
+    const std::lock_guard lock(immortal<ModelsState>().describing);
     model->compared = false;
     trace::Model description = model->description;
     description.parameters = {};
@@ -179,20 +179,20 @@ void stop_comparing(std::uint32_t id) {
 
 void take_digest(std::uint32_t id, const std::vector<at::Tensor>& parameters) {
   for (const auto& model : models(id))
-    take_digest(*model, parameters, {.backwards = progress().backwards, .site = last_backward_site});
+    record_digest(*model, parameters, {.backwards = progress().backwards, .site = last_backward_site});
 }
 
 void take_gradient_digest(std::uint32_t id, const std::vector<at::Tensor>& gradients) {
   for (const auto& model : models(id)) {
-    take_digest(*model, gradients,
-                {.backwards = progress().backwards, .collectives = ++model->gradient_digests, .gradients = true});
+    record_digest(*model, gradients,
+                  {.backwards = progress().backwards, .collectives = ++model->gradient_digests, .gradients = true});
   }
 }
 
 void take_closing_digest(std::uint32_t id) {
   offer_weights(non_finite::Moment::kEnd);
   for (const auto& model : models(id))
-    take_digest(*model, model->parameters, {.backwards = progress().backwards, .closing = true});
+    record_digest(*model, model->parameters, {.backwards = progress().backwards, .closing = true});
 }
 
 std::string last_non_finite_gradient() {
@@ -242,7 +242,7 @@ SpanId begin_backward(const at::Tensor& loss) {
   // Now the last update is complete on every rank, however the optimizer shares its work, and
   // whether or not the forward went through the wrapper.
   if (const std::uint32_t step = progress().backwards + 1; is_digest_due(step)) {
-    for (const auto& model : all) take_digest(*model, model->parameters, {.backwards = step, .site = site});
+    for (const auto& model : all) record_digest(*model, model->parameters, {.backwards = step, .site = site});
   }
   draws::end_step();
   non_finite::begin_backward(loss, site);

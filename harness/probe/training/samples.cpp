@@ -39,7 +39,7 @@ using Batches = std::vector<std::shared_ptr<Batch>>;
 using Place = std::pair<trace::SiteId, std::uint32_t>;
 using Counts = std::map<trace::SiteId, int>;
 
-struct State {
+struct SamplesState {
   std::mutex mutex;
   Batches forwards;
   int forwards_read = 0;
@@ -54,7 +54,7 @@ struct State {
 
 std::int64_t rows_wanted() { return rows_to_sample(progress().backwards + 1); }
 
-void stop_waiting(State& state) {
+void stop_waiting(SamplesState& state) {
   // A test of training often stops at the gradients.
   static const bool kIsTest = std::getenv("RANKSAN_TESTS") != nullptr;
   for (const auto& [place, batches] : std::exchange(state.awaiting_update, {})) {
@@ -95,7 +95,7 @@ bool wants_samples() { return rows_wanted() > 0; }
 void sample_forward(std::uint32_t model, const std::vector<at::Tensor>& inputs, trace::SiteId site) {
   const std::int64_t wanted = rows_wanted();
   if (wanted == 0 || inputs.empty()) return;
-  auto& state = per_process<State>();
+  auto& state = per_process<SamplesState>();
   std::unique_lock lock(state.mutex);
   if (++state.forwards_read > kMostForwardsRead) return state.forwards.clear();
   const bool first = state.forwards.empty();
@@ -118,7 +118,7 @@ void sample_forward(std::uint32_t model, const std::vector<at::Tensor>& inputs, 
 }
 
 void sample_backward(const at::Tensor& loss, std::uint32_t model, trace::SiteId site) {
-  auto& state = per_process<State>();
+  auto& state = per_process<SamplesState>();
   std::unique_lock lock(state.mutex);
   const Place place = state.last_backward = {site, progress().pass};
   if (state.backwards.size() == kMostSites) state.backwards.clear();
@@ -146,7 +146,7 @@ void sample_backward(const at::Tensor& loss, std::uint32_t model, trace::SiteId 
 }
 
 void sample_update() {
-  auto& state = per_process<State>();
+  auto& state = per_process<SamplesState>();
   const std::lock_guard lock(state.mutex);
   // A long evaluation may have used up the first steps.
   if (!std::exchange(state.has_updated, true) && !wants_samples()) look_closely(progress().backwards + 1);
@@ -163,7 +163,7 @@ void sample_update() {
 }
 
 void end_samples() {
-  auto& state = per_process<State>();
+  auto& state = per_process<SamplesState>();
   const std::lock_guard lock(state.mutex);
   stop_waiting(state);
   state.forwards.clear();

@@ -61,7 +61,7 @@ std::optional<Value> parse(const std::string& text) {
 }
 
 template <typename Value>
-std::optional<Value> read(const fs::path& path) {
+std::optional<Value> read_value(const fs::path& path) {
   // Opening the folder makes NFS forget that the file was not there.
   const os::Descriptor folder(open(path.parent_path().c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
   return parse<Value>(os::read_file(path));
@@ -112,7 +112,7 @@ void RunFolder::remove() const {
   rmdir(run_.c_str());
 }
 
-std::string RunFolder::job() const { return read<std::string>(control() / "job").value_or(""); }
+std::string RunFolder::job() const { return read_value<std::string>(control() / "job").value_or(""); }
 
 void RunFolder::add_node(const std::string& node) const {
   fs::create_directory(folder_of(node));
@@ -139,7 +139,7 @@ std::optional<Heartbeat> RunFolder::heartbeat(const std::string& node) const {
 RunFolder::Lead RunFolder::lead() const {
   const auto terms = numbered(control(), kLeadPrefix);
   if (terms.empty()) return {};
-  return {terms.rbegin()->first, read<std::string>(terms.rbegin()->second).value_or("")};
+  return {terms.rbegin()->first, read_value<std::string>(terms.rbegin()->second).value_or("")};
 }
 
 void RunFolder::try_to_lead(int term, const std::string& node) const {
@@ -154,6 +154,6 @@ Orders RunFolder::orders() const {
 }
 
 void RunFolder::post(const Outcome& outcome) const { write_once(control() / "outcome", outcome); }
-std::optional<Outcome> RunFolder::outcome() const { return read<Outcome>(control() / "outcome"); }
+std::optional<Outcome> RunFolder::outcome() const { return read_value<Outcome>(control() / "outcome"); }
 
 }  // namespace ranksan::supervisor

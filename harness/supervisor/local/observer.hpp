@@ -38,6 +38,8 @@ class Observer {
   void finish();
   /// All of its ranks must be this node's. Each round times out once.
   void force_timeouts(const ForcedTimeouts& timeouts);
+  /// The last of those, or zero.
+  int round() const { return round_; }
 
   /// `reaped` has the wait statuses of this process's children that have ended.
   void note_ended(const std::map<pid_t, int>& reaped);

@@ -5,7 +5,8 @@ add_executable(ranksan_conformance ${call_sources})
 target_link_libraries(ranksan_conformance PRIVATE
   ranksan::cupti "${TORCH_CUDART}" "${nccl_library}" Threads::Threads ${CMAKE_DL_LIBS})
 target_compile_options(ranksan_conformance PRIVATE -O0)
-set_target_properties(ranksan_conformance PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/conformance")
+set_target_properties(ranksan_conformance PROPERTIES
+  UNITY_BUILD OFF RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/conformance")
 if(NOT RANKSAN_TESTS)
   set_target_properties(ranksan_conformance PROPERTIES EXCLUDE_FROM_ALL ON)
 endif()

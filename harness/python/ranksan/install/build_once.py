@@ -54,7 +54,7 @@ def _build_unless_done(pytorch: PyTorch, part: str, entry: Path) -> None:
         _say(f"building {what}, once, which can take minutes (log: {entry / part}.log)")
         with tempfile.TemporaryDirectory(prefix=f"{part}.unfinished-", dir=entry) as staging:
             try:
-                build.build(pytorch, part, Path(staging, part), entry / f"{part}.log")
+                build.build(pytorch, part, Path(staging, part), entry / f"{part}.log", _say)
             except Unfit as reason:
                 failure.write_text(f"{uuid.uuid4()}\n{reason}")
                 raise

@@ -4,7 +4,7 @@ import contextlib
 import os
 from pathlib import Path
 
-from ..installation import PREFIX, SOURCE
+from ..installation import PREBUILT, PREFIX, SOURCE
 from .pytorch import PyTorch
 
 # Each part's folder under a prefix. The names are those of CMake's components.
@@ -28,8 +28,9 @@ def _fits(folder: Path, pytorch: PyTorch) -> bool:
 
 
 def find(pytorch: PyTorch, part: str) -> Path | None:
-    if _fits(installed := PREFIX / FOLDERS[part], pytorch):
-        return installed
+    for prefix in (PREFIX, PREBUILT / pytorch.version):
+        if _fits(installed := prefix / FOLDERS[part], pytorch):
+            return installed
     with contextlib.suppress(OSError):
         if _fits(cached := entry(pytorch) / part / FOLDERS[part], pytorch):
             return cached
