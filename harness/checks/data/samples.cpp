@@ -16,6 +16,12 @@ std::pair<std::size_t, std::uint32_t> place_of(const Process& process, std::uint
   return {epoch, epoch == 0 ? backward : backward - std::prev(next)->progress.backwards};
 }
 
+/// Whose passes number the rank's epochs. One rank may read for all, as under Accelerate with an iterable dataset.
+const Process& counter_of_epochs(const Process& own, const Process& with_most) {
+  // One that is merely behind lacks a pass at most, since the ranks train in step.
+  return own.trained.empty() || own.trained.size() + 1 < with_most.trained.size() ? with_most : own;
+}
+
 /// A custom loader does not say where its epochs end. One does where a step brings nothing new, and may have wherever
 /// steps are missing.
 class WindowSplitter {
@@ -102,12 +108,14 @@ std::vector<Epochs> SampleLog::training_samples(const World& world, const Replic
   // By whether they are losses, by the forward and by the epoch.
   std::map<std::pair<bool, int>, std::map<std::size_t, Epoch>> found;
   std::map<int, std::size_t> counts;
+  const auto passes = [&](const auto& it) { return world[it.first].trained.size(); };
+  const Process& with_most = world[std::ranges::max_element(replicas, {}, passes)->first];
   for (const auto& [rank, model] : replicas) {
     const Log& log = logs_[world[rank]];
     if (never_updates(world[rank])) continue;
     for (const auto& [backwards, forwards] : log.steps) {
       if (backwards >= world[rank].progress.backwards) break;
-      const auto [epoch, step] = place_of(world[rank], backwards + 1);
+      const auto [epoch, step] = place_of(counter_of_epochs(world[rank], with_most), backwards + 1);
       std::uint64_t all_inputs = 0;
       for (const trace::Samples& it : forwards)
         all_inputs += trace::hash_bytes(it.rows.data(), it.rows.size() * sizeof(std::uint64_t));

@@ -63,8 +63,12 @@ class StrayContext : public Check {
       locate(finding, world, rank, context->site, {.role = "opened a context on {device}", .device = context->device});
     }
     for (const auto& [rank, context, owner] : strays) locate_caller(finding, world, rank, context->site);
-    finding.message = fmt::format("{} opened a CUDA context on cuda:{}, which is rank {}'s GPU",
-                                  describe_ranks(finding.ranks), strays.front().context->device, strays.front().owner);
+    const Stray& first = strays.front();
+    const bool on_one = std::ranges::all_of(strays, [&](const Stray& it) { return it.owner == first.owner; });
+    finding.message = on_one
+                          ? fmt::format("{} opened a CUDA context on cuda:{}, which is rank {}'s GPU",
+                                        describe_ranks(finding.ranks), first.context->device, first.owner)
+                          : fmt::format("{} opened CUDA contexts on other ranks' GPUs", describe_ranks(finding.ranks));
     finding.notes.push_back(describe_cost(world, strays));
     finding.help = "select the rank's GPU before this line, and bind the group to it (in Python, with device_id)";
     finding.picture = draw_devices(world, {});

@@ -41,7 +41,10 @@ TEST(StrayContext, OnlyOnAGpuWhereAnotherRankWorksAndThisOneDoesNot) {
   job[1].add(trace::Context{0, job.line(4)});
   EXPECT_EQ(summary(job), "stray-context of rank 1");
   EXPECT_EQ(lines(job), std::vector{4});
-  job[1].add(trace::Model{2, "DDP", {0, 1}, {}, {0, 1}});
+  EXPECT_EQ(job.findings().at(0).message, "rank 1 opened a CUDA context on cuda:0, which is rank 0's GPU");
+  job[0].add(trace::Context{1, job.line(4)});
+  EXPECT_EQ(job.findings().at(0).message, "ranks 0-1 opened CUDA contexts on other ranks' GPUs");
+  for (const int rank : {0, 1}) job[rank].add(trace::Model{2, "DDP", {0, 1}, {}, {0, 1}});
   EXPECT_EQ(summary(job), "clean");
 }
 
@@ -61,6 +64,15 @@ TEST(DuplicateShards, NamesTheFewRanksThatShareAShard) {
   Script job(6);
   train_on(job, 4, [](int rank, int row) { return 1000 * std::max(rank, 1) + row; });
   EXPECT_EQ(summary(job), "duplicate-shards of ranks 0-1");
+}
+
+TEST(DuplicateShards, AreFoundWhereOneRankReadsForAll) {
+  Script job(2);
+  for (std::uint32_t epoch = 0; epoch < 2; ++epoch) {
+    job[0].add(trace::PassTrained{epoch + 1, {.backwards = 4 * epoch + 1}});
+    train_on(job, 4, [&](int, int row) { return 1000 * epoch + row; });
+  }
+  EXPECT_THAT(summary(job), testing::StartsWith("duplicate-shards"));
 }
 
 TEST(DuplicateShards, ShardsThatChangeHandsEachEpochAreNone) {

@@ -1,7 +1,9 @@
-// SyncBatchNorm's steps and RMSNorm's backward, which exist only as CUDA kernels. Statistics are kept in
-// 32 bits or more, as there.
+// SyncBatchNorm's steps and RMSNorm's backward, which exist only as CUDA kernels, and BatchNorm with the mixed types
+// that only CUDA takes. Statistics are kept in 32 bits or more, as there.
 #include <ATen/OpMathType.h>
 #include <ATen/TensorOperators.h>
+#include <ATen/ops/native_batch_norm.h>
+#include <ATen/ops/native_batch_norm_backward.h>
 #include <ATen/ops/var_mean.h>
 
 #include <numeric>
@@ -96,6 +98,37 @@ Tensor backward_elements(const Tensor& gradient, const Tensor& input, const Tens
   return (widen(gradient) - through_statistics).mul_(per_channel(scale, input)).to(input.scalar_type());
 }
 
+// As under FSDP's mixed precision, which casts parameters and not buffers.
+bool is_narrower(const MaybeTensor& weight, const MaybeTensor& statistic) {
+  return is_given(weight) && is_given(statistic) && c10::isReducedFloatingType(weight->scalar_type()) &&
+         statistic->scalar_type() == at::kFloat;
+}
+
+std::tuple<Tensor, Tensor, Tensor> batch_norm_forward(const Tensor& input, const MaybeTensor& weight,
+                                                      const MaybeTensor& bias, const MaybeTensor& running_mean,
+                                                      const MaybeTensor& running_variance, bool training,
+                                                      double momentum, double epsilon) {
+  const auto fit = [&](const MaybeTensor& it) { return is_narrower(it, running_mean) ? widen(*it) : it; };
+  return at::native_batch_norm(input, fit(weight), fit(bias), running_mean, running_variance, training, momentum,
+                               epsilon);
+}
+
+std::tuple<Tensor, Tensor, Tensor> batch_norm_gradients(const Tensor& gradient, const Tensor& input,
+                                                        const MaybeTensor& weight, const MaybeTensor& running_mean,
+                                                        const MaybeTensor& running_variance, const MaybeTensor& mean,
+                                                        const MaybeTensor& inverse_deviation, bool training,
+                                                        double epsilon, std::array<bool, 3> wanted) {
+  const bool mixed = is_narrower(weight, running_mean);
+  // CUDA's kernel for channels that are not last refuses the mix, as PyTorch's tests of FSDP expect.
+  TORCH_CHECK(!mixed || !wanted[0] || input.stride(1) == 1, "Expected running_mean to have type ",
+              weight->scalar_type(), " but got ", running_mean->scalar_type());
+  auto [for_input, for_weight, for_bias] =
+      at::native_batch_norm_backward(gradient, input, mixed ? widen(*weight) : weight, running_mean, running_variance,
+                                     mean, inverse_deviation, training, epsilon, wanted);
+  const auto fit = [&](const Tensor& it) { return mixed && it.defined() ? it.to(weight->scalar_type()) : it; };
+  return {for_input, fit(for_weight), fit(for_bias)};
+}
+
 std::tuple<Tensor, Tensor> rms_norm_backward(const Tensor& gradient, const Tensor& input, at::IntArrayRef shape,
                                              const Tensor& inverse_rms, const MaybeTensor& weight,
                                              std::array<bool, 2> wanted) {
@@ -114,6 +147,8 @@ std::tuple<Tensor, Tensor> rms_norm_backward(const Tensor& gradient, const Tenso
 
 Substitutes normalization_substitutes() {
   return {
+      {"aten::native_batch_norm", RANKSAN_KERNEL(batch_norm_forward)},
+      {"aten::native_batch_norm_backward", RANKSAN_KERNEL(batch_norm_gradients)},
       {"aten::batch_norm_stats", RANKSAN_KERNEL(stats)},
       {"aten::batch_norm_elemt", RANKSAN_KERNEL(normalize)},
       {"aten::batch_norm_gather_stats", RANKSAN_KERNEL(gather_stats)},

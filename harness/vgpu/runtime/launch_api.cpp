@@ -1,4 +1,5 @@
-// Device code cannot run here. The kernels that a program registers are remembered only to be refused by name.
+// Device code cannot run here. The kernels that a program registers are remembered by name, to refuse all but the known
+// ones.
 #include <cuda_runtime_api.h>
 #include <cxxabi.h>
 
@@ -9,6 +10,7 @@
 #include <vector>
 
 #include "errors.hpp"
+#include "known_kernels.hpp"
 
 namespace ranksan::vgpu {
 namespace {
@@ -18,7 +20,7 @@ struct Kernel {
   const char* mangled_name;
 };
 
-// libtorch registers tens of thousands at start-up, and a job looks up one at most.
+// libtorch registers tens of thousands at start-up, and few jobs look one up.
 struct Kernels {
   std::mutex mutex;
   std::vector<Kernel> registered;
@@ -42,12 +44,17 @@ std::string kernel_name(const void* host_stub) {
 }
 
 cudaError_t refuse_kernel(const void* host_stub) {
-  const std::string name = kernel_name(host_stub);
-  const bool is_nan_check = name.find("c10d::checkForNaN") != std::string::npos;
-  return refuse_launch("CUDA kernel " + name, is_nan_check
-                                                  ? "unset TORCH_NCCL_NAN_CHECK"
-                                                  : "use PyTorch's own operators in its place, or run on real GPUs");
+  return refuse_launch("CUDA kernel " + kernel_name(host_stub),
+                       "use PyTorch's own operators in its place, or run on real GPUs");
 }
+
+cudaError_t launch_kernel(const void* host_stub, void** arguments, cudaStream_t stream) {
+  bool known = true;
+  const cudaError_t error = api_call([&] { known = launch_known_kernel(kernel_name(host_stub), arguments, stream); });
+  return known ? error : refuse_kernel(host_stub);
+}
+
+thread_local cudaStream_t configured_stream = nullptr;
 
 }  // namespace
 
@@ -70,24 +77,31 @@ void __cudaUnregisterFatBinary(void**) {}
 void __cudaRegisterVar(void**, char*, char*, const char*, int, size_t, int, int) {}
 void __cudaRegisterManagedVar(void**, void**, char*, const char*, int, size_t, int, int) {}
 char __cudaInitModule(void**) { return 1; }
-unsigned __cudaPushCallConfiguration(dim3, dim3, size_t, cudaStream_t) { return 0; }
-cudaError_t __cudaPopCallConfiguration(dim3*, dim3*, size_t*, void*) { return cudaSuccess; }
+unsigned __cudaPushCallConfiguration(dim3, dim3, size_t, cudaStream_t stream) {
+  configured_stream = stream;
+  return 0;
+}
+
+cudaError_t __cudaPopCallConfiguration(dim3*, dim3*, size_t*, void* stream) {
+  *static_cast<cudaStream_t*>(stream) = configured_stream;
+  return cudaSuccess;
+}
 
 cudaError_t __cudaGetKernel(cudaKernel_t* kernel, const void* host_stub) {
   *kernel = static_cast<cudaKernel_t>(const_cast<void*>(host_stub));
   return cudaSuccess;
 }
 
-cudaError_t __cudaLaunchKernel(cudaKernel_t kernel, dim3, dim3, void**, size_t, cudaStream_t) {
-  return refuse_kernel(kernel);
+cudaError_t __cudaLaunchKernel(cudaKernel_t kernel, dim3, dim3, void** arguments, size_t, cudaStream_t stream) {
+  return launch_kernel(kernel, arguments, stream);
 }
 
-cudaError_t __cudaLaunchKernel_ptsz(cudaKernel_t kernel, dim3, dim3, void**, size_t, cudaStream_t) {
-  return refuse_kernel(kernel);
+cudaError_t __cudaLaunchKernel_ptsz(cudaKernel_t kernel, dim3, dim3, void** arguments, size_t, cudaStream_t stream) {
+  return launch_kernel(kernel, arguments, stream);
 }
 
-cudaError_t cudaLaunchKernel(const void* kernel, dim3, dim3, void**, size_t, cudaStream_t) {
-  return refuse_kernel(kernel);
+cudaError_t cudaLaunchKernel(const void* kernel, dim3, dim3, void** arguments, size_t, cudaStream_t stream) {
+  return launch_kernel(kernel, arguments, stream);
 }
 
 cudaError_t cudaLaunchCooperativeKernel(const void* kernel, dim3, dim3, void**, size_t, cudaStream_t) {

@@ -154,3 +154,15 @@ def test_a_communicator_holds_nothing_that_could_outlive_a_crash():
         shared = [line.split(maxsplit=5)[5].strip() for line in maps if line.split()[1] == "rw-s"]
     assert "/memfd:ranksan-nccl (deleted)" in shared
     assert all(name.endswith("(deleted)") for name in shared)
+
+
+@pytest.mark.parametrize("dtype", [torch.float64, torch.float32, torch.float16, torch.bfloat16, torch.float8_e5m2])
+@forked()
+def test_the_nan_check_passes_inf_and_asserts_on_nan(dtype):
+    os.environ.update(TORCH_NCCL_NAN_CHECK="1", TORCH_NCCL_ASYNC_ERROR_HANDLING="0", TORCH_NCCL_RETHROW_CUDA_ERRORS="0")
+    join_group()
+    dist.all_reduce(on_gpu([1, float("inf")]).to(dtype))
+    torch.cuda.synchronize()
+    with pytest.raises(RuntimeError, match="device-side assert triggered: TORCH_NCCL_NAN_CHECK"):
+        dist.all_reduce(on_gpu([1, float("nan")]).to(dtype))
+        torch.cuda.synchronize()

@@ -119,3 +119,12 @@ def test_bad_data_in_queued_work_faults_the_gpu():
         result = values.index_select(0, position)
     with pytest.raises(RuntimeError, match="device-side assert triggered"):
         result.item()
+
+
+@forked()
+def test_a_sleep_holds_its_own_stream_and_not_the_host():
+    side = torch.cuda.Stream()
+    with torch.cuda.stream(side):
+        torch.cuda._sleep(1_410_000_000 * 600)
+    assert torch.ones(1, device="cuda").item() == 1
+    assert not side.query()

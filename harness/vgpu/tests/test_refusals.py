@@ -23,10 +23,13 @@ def test_an_operator_without_a_cpu_kernel_is_named():
 
 @forked()
 def test_a_cuda_kernel_is_named():
-    with pytest.raises(RuntimeError, match="CUDA kernel .*spin_kernel.* cannot run on virtual GPUs"):
-        torch.cuda._sleep(1)
-        torch.cuda.synchronize()
-    assert_noted("spin_kernel")
+    values = torch.ones(2, device="cuda")
+    runtime, stub, name = ctypes.CDLL(None), ctypes.c_void_p(8), ctypes.c_char_p(b"_Z5fusedPf")
+    runtime["__cudaRegisterFunction"](None, stub, None, name, 0, None, None, None, None, None)
+    assert runtime.cudaLaunchKernelExC(None, stub, None) != 0
+    with pytest.raises(RuntimeError, match=r"CUDA kernel fused\(float\*\) cannot run on virtual GPUs"):
+        values.tolist()
+    assert_noted("fused(float*)")
 
 
 @forked()

@@ -196,3 +196,17 @@ def test_products_of_narrow_floats_are_written_to_a_wide_output():
     out = torch.mm(left[0], right[0], torch.float32, out=torch.empty(3, 3, device="cuda"))
     torch.addmm(out, left[0], right[0], torch.float32, alpha=2, out=out)
     torch.testing.assert_close(out, 3 * exact[0])
+
+
+@forked()
+def test_batch_norm_takes_narrow_weights_with_wide_statistics():
+    exact, mixed = nn.BatchNorm1d(3).cuda(), nn.BatchNorm1d(3).cuda()
+    for parameter in mixed.parameters():
+        parameter.data = parameter.data.bfloat16()
+    inputs = torch.randn(8, 3, device="cuda").bfloat16()
+    actual = outputs_and_gradients(mixed, [inputs], list(mixed.parameters()))
+    expected = outputs_and_gradients(exact, [inputs], list(exact.parameters()))
+    torch.testing.assert_close(actual, [it.bfloat16() for it in expected])
+    torch.testing.assert_close(mixed.running_var, exact.running_var)
+    with pytest.raises(RuntimeError, match="Expected running_mean to have type"):
+        outputs_and_gradients(mixed, [torch.randn(2, 3, 4, device="cuda").bfloat16()])
