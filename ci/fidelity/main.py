@@ -15,6 +15,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
+import pytest
 from stacks.install import install
 
 from .explained import rules_for
@@ -65,11 +66,12 @@ class Runner:
             "-v",
         ]
         with open(folder / "log", "w") as log:
-            subprocess.run(
+            done = subprocess.run(
                 [*command, *arguments], cwd=folder, env=self.environment | environment, stdout=log, stderr=log
             )
         if not (folder / "outcomes").exists():
-            return {}
+            crash = {"test": arguments[-1], "outcome": "failed", "detail": f"see {folder}/log", "kinds": []}
+            return {} if done.returncode == pytest.ExitCode.NO_TESTS_COLLECTED else {arguments[-1]: crash}
         return {it["test"]: it for it in map(json.loads, (folder / "outcomes").read_text().splitlines())}
 
     def beside(self, file: str) -> dict[str, str]:
@@ -91,7 +93,6 @@ class Runner:
                 outcomes |= found
             # In these, pytest is rank 0 and starts itself again, so each needs a pytest of its own.
             alone = [test for test, it in outcomes.items() if self.is_standalone(it)]
-            outcomes |= {test: {"test": test, "outcome": "not run", "detail": "", "kinds": []} for test in alone}
             for found in pool.map(
                 lambda it: self.session(it[0], [f"{self.root}/{it[1]}"], {"PL_RUN_STANDALONE_TESTS": "1"}),
                 enumerate(alone, len(files)),

@@ -40,13 +40,20 @@ void HostedJob::act() {
 
 findings::RunResult HostedJob::conclude(bool last) {
   if (!job().end) update();
-  const bool goes_on = std::ranges::any_of(job().processes, [](const auto& it) { return it.join && !it.gone; });
   // What is left of a hang is of no use to the next test.
   const bool hung = observer_.round() > 0;
-  if (!job().end && (hung || last || !goes_on)) observer_.add(trace::End{trace::End::kExited, trace::now()});
+  if (!job().end && (hung || last || !goes_on())) observer_.add(trace::End{trace::End::kExited, trace::now()});
   if (hung) kill_processes();
   if (job().end) observer_.finish();
   return monitor_.conclude();
+}
+
+// A test that fails often leaves the host in its group. That must not make one job of all later tests' ranks.
+bool HostedJob::goes_on() const {
+  const auto is_child = [&](const trace::Process& it) { return it.join && it.start.pid != host_; };
+  const bool has_children = std::ranges::any_of(job().processes, is_child);
+  return std::ranges::any_of(job().processes,
+                             [&](const auto& it) { return it.join && !it.gone && is_child(it) == has_children; });
 }
 
 bool HostedJob::update() {

@@ -24,6 +24,7 @@ class HostedJob {
 
  private:
   void act();
+  bool goes_on() const;
   bool update();
   void kill_processes();
   void wake_host();

@@ -191,6 +191,22 @@ def test_ranks_may_outlive_a_test(pytester, run):
     assert "error[file-race]" in failures(pytester)["test_race"]
 
 
+def test_a_group_that_a_test_leaves_open_does_not_join_the_later_jobs(pytester, run):
+    suite = """
+        from jobs import *
+
+        def test_leaks(): dist.init_process_group("gloo", store=dist.HashStore(), rank=0, world_size=1)
+
+        @pytest.mark.parametrize("number", range(2))
+        def test_later(number):
+            code = "from jobs import *; spawn(reduces)"
+            subprocess.run([sys.executable, "-c", code], check=True)
+    """
+    run(suite, "--ranksan").assert_outcomes(passed=3)
+    tests = json.loads((pytester.path / "ranksan-out/result.json").read_text())["tests"]
+    assert [it["verdict"] for it in tests] == ["clean"] * 2
+
+
 def test_without_the_flag_it_does_nothing(pytester, run):
     suite = """
         import os, pytest

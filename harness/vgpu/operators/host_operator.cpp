@@ -40,6 +40,7 @@ const std::set<std::string>& untagged_data_dependent() {
 bool is_allowed_on_cpu(const std::string& op, const c10::Argument& argument) {
   const std::string& name = argument.name();
   if (name == "indices") return op == "aten::index" || op == "aten::_index_put_impl_";
+  if (name == "lr") return op.starts_with("aten::_fused_");
   return name == "scalars" || name == "input_lengths" || name == "target_lengths";
 }
 

@@ -210,3 +210,15 @@ def test_batch_norm_takes_narrow_weights_with_wide_statistics():
     torch.testing.assert_close(mixed.running_var, exact.running_var)
     with pytest.raises(RuntimeError, match="Expected running_mean to have type"):
         outputs_and_gradients(mixed, [torch.randn(2, 3, 4, device="cuda").bfloat16()])
+
+
+@pytest.mark.parametrize("kind", [torch.optim.Adam, torch.optim.AdamW, torch.optim.SGD])
+@forked()
+def test_a_fused_optimizer_takes_its_rate_from_a_tensor_on_the_cpu(kind):
+    def stepped(rate):
+        weight = torch.ones(3, device="cuda", requires_grad=True)
+        weight.grad = torch.ones_like(weight)
+        kind([weight], lr=rate, fused=True).step()
+        return weight
+
+    torch.testing.assert_close(stepped(torch.tensor([0.1])), stepped(0.1))
