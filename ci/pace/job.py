@@ -1,8 +1,12 @@
-"""job.py cpu|cuda SLOWER RUNS: runs of 100 DDP steps on two ranks. Rank 1's batches are larger by the share SLOWER."""
+"""job.py cpu|cuda equal|work|time RUNS: runs of 100 DDP steps on two ranks, where rank 1 may have a fifth more.
+
+With `time`, a step's work is padded to a fixed time, so the rank is a fifth slower whatever its core does meanwhile.
+"""
 
 import os
 import sys
 import tempfile
+import time
 
 import torch
 import torch._dynamo
@@ -10,6 +14,7 @@ import torch.distributed as dist
 from torch import nn
 
 ROWS, WIDTH = 1000, 256
+PADDED_SECONDS = 0.03
 
 
 def train(rank: int, store: str) -> None:
@@ -21,10 +26,14 @@ def train(rank: int, store: str) -> None:
     layers = (nn.Sequential(nn.Linear(WIDTH, WIDTH), nn.GELU()) for _ in range(4))
     model = nn.parallel.DistributedDataParallel(nn.Sequential(*layers).to(device))
     optimizer = torch.optim.SGD(model.parameters(), lr=0.01)
+    more = 1 + rank / 5
+    rows, seconds = {"equal": (ROWS, 0), "work": (ROWS * more, 0), "time": (8, PADDED_SECONDS * more)}[sys.argv[2]]
     for _ in range(100):
-        batch = torch.randn(round(ROWS * (1 + rank * float(sys.argv[2]))), WIDTH)
+        due = time.monotonic() + seconds
         optimizer.zero_grad()
-        model(batch.to(device)).square().mean().backward()
+        loss = model(torch.randn(round(rows), WIDTH).to(device)).square().mean()
+        time.sleep(max(due - time.monotonic(), 0))
+        loss.backward()
         optimizer.step()
     dist.barrier()
     os._exit(0)

@@ -1,5 +1,5 @@
 """Trains on Gloo and on virtual GPUs: equal ranks while another process loads every core, and then, on an
-idle machine, with one rank that has a fifth more to do.
+idle machine, with one rank that takes a fifth longer, or has a fifth more to do.
 
 Exit status: 0 no false warning and no miss, 1 otherwise.
 """
@@ -14,6 +14,7 @@ from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
 RANKSAN = Path(os.environ.get("RANKSAN_BUILD", HERE.parents[1] / "build")).resolve() / "bin/ranksan"
+DEVICES = ("cpu", "cuda")
 # zlib lets go of the GIL.
 LOAD = """
 import os, threading, zlib
@@ -25,24 +26,19 @@ for _ in os.sched_getaffinity(0):
 """
 
 
-def blamed(runs: int, slower: float) -> list[list[int]]:
-    """Each run is a world of its own, and half are on virtual GPUs. Equal findings of one device count once."""
-    found = []
-    for device, count, flags in (("cpu", runs - runs // 2, []), ("cuda", runs // 2, ["--virtual-gpus", "2"])):
-        if count == 0:
-            continue
-        with tempfile.TemporaryDirectory() as out:
-            command = [str(RANKSAN), "run", "--out", out, *flags, "--", sys.executable, str(HERE / "job.py")]
-            command += [device, str(slower), str(count)]
-            environment = os.environ | {"OMP_NUM_THREADS": "1", "GLOO_SOCKET_IFNAME": "lo"}
-            subprocess.run(command, env=environment, capture_output=True, check=True)
-            result = json.loads(Path(out, "result.json").read_text())
-        if "steps_timed" not in result["measures"]:
-            sys.exit("ci/stragglers: the check did not run")
-        for finding in result["findings"]:
-            print(f"  {device:<5}", finding["message"], flush=True)
-            found += [finding["ranks"]] if finding["kind"] == "straggler" else []
-    return found
+def blamed(device: str, more: str, runs: int) -> list[list[int]]:
+    """Each run is a world of its own. Equal findings of several runs count once."""
+    with tempfile.TemporaryDirectory() as out:
+        command = [str(RANKSAN), "run", "--out", out, *(["--virtual-gpus", "2"] if device == "cuda" else []), "--"]
+        command += [sys.executable, str(HERE / "job.py"), device, more, str(runs)]
+        environment = os.environ | {"OMP_NUM_THREADS": "1", "GLOO_SOCKET_IFNAME": "lo"}
+        subprocess.run(command, env=environment, capture_output=True, check=True)
+        result = json.loads(Path(out, "result.json").read_text())
+    if "steps_timed" not in result["measures"]:
+        sys.exit("ci/stragglers: the check did not run")
+    for finding in result["findings"]:
+        print(f"  {device:<5}", finding["message"], flush=True)
+    return [it["ranks"] for it in result["findings"] if it["kind"] == "straggler"]
 
 
 def main() -> int:
@@ -52,13 +48,17 @@ def main() -> int:
     options = parser.parse_args()
     with subprocess.Popen([sys.executable, "-c", LOAD]) as load:
         try:
-            false = len(blamed(options.healthy, 0))
+            shares = zip(DEVICES, ((options.healthy + 1) // 2, options.healthy // 2), strict=True)
+            false = sum(len(blamed(device, "equal", runs)) for device, runs in shares if runs)
         finally:
             load.kill()
     print(f"false warnings on a busy machine: {false} in {options.healthy} runs")
-    found = sum(blamed(min(options.slow - it, 2), 0.2).count([1]) for it in range(0, options.slow, 2))
-    print(f"a rank with a fifth more to do: found in {found} of {options.slow} runs")
-    return 0 if (false, found) == (0, options.slow) else 1
+    missed = 0
+    for more, what in (("time", "takes a fifth longer"), ("work", "has a fifth more to do")):
+        found = sum(blamed(DEVICES[run % 2], more, 1) == [[1]] for run in range(options.slow))
+        print(f"a rank that {what}: found in {found} of {options.slow} runs")
+        missed += options.slow - found
+    return 1 if false or missed else 0
 
 
 if __name__ == "__main__":
