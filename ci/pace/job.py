@@ -29,9 +29,10 @@ def train(rank: int, store: str) -> None:
     more = 1 + rank / 5
     rows, seconds = {"equal": (ROWS, 0), "work": (ROWS * more, 0), "time": (8, PADDED_SECONDS * more)}[sys.argv[2]]
     for _ in range(100):
+        batch = torch.randn(round(rows), WIDTH).to(device)
         due = time.monotonic() + seconds
         optimizer.zero_grad()
-        loss = model(torch.randn(round(rows), WIDTH).to(device)).square().mean()
+        loss = model(batch).square().mean()
         time.sleep(max(due - time.monotonic(), 0))
         loss.backward()
         optimizer.step()

@@ -26,6 +26,7 @@ struct Tally {
   Loss late, waited;
   Nanos end = INT64_MIN;
   Nanos transfer = 0;
+  std::optional<Nanos> queued;
   Nanos longest = 0;
   const Collective* worst = nullptr;
 };
@@ -88,6 +89,7 @@ class Tallies {
       tally.waited.add(last - times[i], blocks);
       if (last > tally.end) {
         tally.end = last;
+        tally.queued = first.signature.nccl ? std::optional(parts[i]->started - parts[i]->issued) : std::nullopt;
         tally.transfer =
             first.signature.nccl ? 0 : std::max<Nanos>(parts[i]->ended - clocks_[group.ranks[i]] - last, 0);
       }
@@ -123,8 +125,8 @@ std::map<int, Pace> paces_of(const World& world) {
       const Nanos length = previous != nullptr ? tally.end - previous->end : 0;
       previous = &tally;
       if (length <= 0) continue;
-      pace.rounds.push_back(
-          {step, length, std::min(tally.late.total(), length), std::min(tally.waited.total(), length), tally.transfer});
+      pace.rounds.push_back({step, length, std::min(tally.late.total(), length), std::min(tally.waited.total(), length),
+                             tally.transfer, tally.queued});
       if (tally.worst == nullptr || ++counts[tally.worst->site] <= most) continue;
       ++most;
       pace.worst = tally.worst;

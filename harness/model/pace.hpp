@@ -2,6 +2,7 @@
 #pragma once
 
 #include <map>
+#include <optional>
 #include <vector>
 
 #include "harness/model/world.hpp"
@@ -15,6 +16,7 @@ struct Round {
   Nanos late = 0;      ///< The others waited at least so long for the rank.
   Nanos waited = 0;    ///< And it for them.
   Nanos transfer = 0;  ///< Its last collective went on so long after all had arrived. Zero where that is not known.
+  std::optional<Nanos> queued;  ///< On NCCL: its GPU reached that collective so long after its host.
 };
 
 struct Pace {

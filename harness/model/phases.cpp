@@ -52,6 +52,7 @@ Phases phases_of(const Process& process, std::uint32_t first, std::uint32_t last
   std::map<std::pair<trace::SiteId, trace::SiteId>, std::vector<Nanos>> stretches;
   const Span *previous = nullptr, *measured = nullptr;
   std::vector<double> starved;
+  std::vector<Nanos> periods;
   for (const Span& span : process.spans) {
     // A backward ends the step that its count names.
     const std::size_t step = span.progress.backwards - first - (span.kind == SpanKind::kBackward ? 1 : 0);
@@ -59,7 +60,10 @@ Phases phases_of(const Process& process, std::uint32_t first, std::uint32_t last
     if (previous != nullptr && span.began < previous->ended) continue;
     const Span* before = std::exchange(previous, &span);
     if (before == nullptr || step >= steps) continue;
-    phases.examples[span.kind] = &span;
+    if (const Span* from = std::exchange(phases.examples[span.kind], &span); from && span.kind == SpanKind::kBackward) {
+      periods.push_back(span.began - from->began);
+      phases.blocked += periods.back() - blocked.free_between(from->began, span.began);
+    }
     if (span.kind == SpanKind::kFetch) loading[step] += span.ended - span.began;
     if (span.kind == SpanKind::kForward) elements[step] += span.amount;
     // The probe does not measure in every step.
@@ -81,6 +85,8 @@ Phases phases_of(const Process& process, std::uint32_t first, std::uint32_t last
     if (2 * times.size() > steps) phases.stretches[sites] = median(times);
   }
   phases.starved = median(starved);
+  phases.period = median(periods);
+  phases.blocked /= std::max<Nanos>(std::ssize(periods), 1);
   return phases;
 }
 

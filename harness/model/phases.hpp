@@ -11,6 +11,8 @@ struct Phases {
   /// The stretch of that which is longest, by the lines before and after it.
   std::map<std::pair<trace::SiteId, trace::SiteId>, Nanos> stretches;
   std::map<trace::SpanKind, const trace::Span*> examples;
+  Nanos period = 0;            ///< From one backward to the next, on the host.
+  Nanos blocked = 0;           ///< Of the host. A mean, since a job may wait only in every tenth step.
   std::uint64_t elements = 0;  ///< Of the model's inputs.
   double starved = 0;          ///< The share of the time for which it waited for a core.
 };

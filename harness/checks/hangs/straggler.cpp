@@ -59,9 +59,10 @@ struct Lateness {
   Nanos lost = 0;
   double share = 0;  ///< Of the run.
   int rounds_late = 0;
+  bool gpu_awaits_host = false;
 
   explicit Lateness(const Pace& pace) {
-    std::vector<Nanos> lengths, works, lates, waits, steps;
+    std::vector<Nanos> lengths, works, lates, waits, steps, queues;
     Nanos total = 0;
     for (const Round* previous = nullptr; const Round& round : pace.rounds) {
       lengths.push_back(round.length);
@@ -69,6 +70,7 @@ struct Lateness {
       works.push_back(round.length - round.late - round.transfer);
       waits.push_back(round.waited);
       if (previous != nullptr) steps.push_back(round.step - previous->step);
+      if (round.queued) queues.push_back(*round.queued);
       previous = &round;
       rounds_late += lates.back() > 0 ? 1 : 0;
       total += round.length;
@@ -79,9 +81,20 @@ struct Lateness {
     late = median(lates) / accumulated;
     surely_late = lower_bound_of_median(lates) / accumulated;
     waited = median(waits) / accumulated;
+    gpu_awaits_host = !queues.empty() && in_seconds(median(queues)) < kLeastShare * in_seconds(work);
     // By the median, so that a checkpoint or a slow first step is not laid to it.
     lost = median(lates) * std::ssize(lates);
     share = std::min(in_seconds(lost) / in_seconds(total), in_seconds(late) / in_seconds(std::max<Nanos>(step, 1)));
+  }
+
+  void limit_to(Nanos most) {
+    if (late <= most) return;
+    const double part = in_seconds(std::max<Nanos>(most, 0)) / in_seconds(late);
+    lost = static_cast<Nanos>(part * static_cast<double>(lost));
+    share *= part;
+    work += late - most;
+    late = most;
+    surely_late = std::min(surely_late, most);
   }
 
   bool is_beyond(double excuse) const {
@@ -117,14 +130,21 @@ std::optional<Straggler> examine(const World& world, const std::map<int, Pace>& 
   const Pace& pace = paces.at(rank);
   if (pace.rounds.size() < kLeastRounds || pace.worst == nullptr) return std::nullopt;
   const Lateness lateness(pace);
-  if (!lateness.is_beyond(0) || lateness.lost < kLeastLost ||
+  if (!lateness.is_beyond(0) ||
       chance_of(lateness.rounds_late, static_cast<int>(pace.rounds.size())) > kChance / world.size()) {
     return std::nullopt;
   }
   const int peer = std::ranges::max(
       pace.waiters, {}, [&](int it) { return paces.at(it).rounds.empty() ? 0 : paces.at(it).rounds.back().waited; });
   Straggler found{rank, lateness, phases_in(world, rank, pace), phases_in(world, peer, pace)};
-  return lateness.is_beyond(found.excuse()) ? std::optional(found) : std::nullopt;
+  // A host that does not wait for its GPU gets further ahead in each step, so the least difference between two hosts
+  // soon leaves one GPU waiting all the time. Only what the peer's host could have saved is lost.
+  if (lateness.gpu_awaits_host) {
+    const Nanos excess = found.own.loading + found.own.host - found.peers.loading - found.peers.host;
+    found.lateness.limit_to(std::max({found.peers.blocked, lateness.step - found.peers.period, excess}));
+  }
+  return found.lateness.is_beyond(found.excuse()) && found.lateness.lost >= kLeastLost ? std::optional(found)
+                                                                                       : std::nullopt;
 }
 
 /// Returns the phase's name.

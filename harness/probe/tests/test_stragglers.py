@@ -34,3 +34,21 @@ def test_the_rank_the_phase_and_its_line(harness, phase, backend):
     finding = outcome.result["findings"][0]
     assert (finding["phase"], finding["batch_ratio"]) == (phase, 2), outcome.stderr
     assert outcome.source[0].endswith(f"# {phase}"), outcome.stderr
+
+
+@pytest.mark.parametrize(("slower", "found"), [(0.03, []), (0.5, [("straggler", [1])])])
+def test_a_host_that_runs_ahead_of_its_gpu_loses_only_the_difference(harness, slower, found):
+    body = f"""
+        torch.manual_seed(rank)
+        model = DDP(torch.nn.Linear(4, 1).to(device))
+        optimizer = torch.optim.SGD(model.parameters(), lr=0.01)
+        for step in range(50):
+            loss = model(torch.randn(4, 4, device=device)).square().mean()
+            time.sleep(0.15 * (1 + rank * {slower}))
+            loss.backward()
+            optimizer.step()
+        torch.cuda.synchronize()
+    """
+    outcome = harness.run(harness.job(body, backend="nccl", imports="import torch._dynamo"), "--virtual-gpus", "2")
+    assert outcome.findings == found, outcome.stderr
+    assert all(it["share"] < 0.6 for it in outcome.result["findings"]), outcome.stderr
