@@ -8,7 +8,7 @@ if(RANKSAN_TESTS)
   include(GoogleTest)
 endif()
 add_custom_target(benchmarks)
-# All that is installed, without the tests.
+# What ci/setup builds: all but the tests.
 add_custom_target(product)
 
 # ranksan_precompile(TARGET HEADER...): a precompiled header, which pays only where files are compiled one by one.

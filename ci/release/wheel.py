@@ -51,7 +51,7 @@ def bundle_libraries(prefix: Path) -> None:
 
 def fetch_python(version: str, work: Path) -> Path:
     prefix = work / f"python-{version}"
-    run("micromamba", "create", "-qy", "-p", prefix, "-c", "conda-forge", f"python={version}", "python-gil")
+    run("micromamba", "create", "-qy", "-p", prefix, "-c", "conda-forge", f"python={version}")
     return prefix / "bin/python"
 
 
@@ -107,12 +107,13 @@ def main() -> None:
         parser.error("micromamba is not on PATH: install it")
     with tempfile.TemporaryDirectory(prefix="ranksan-wheel-") as scratch:
         work = Path(scratch)
+        pythons = [fetch_python(version, work) for version in options.python]
         print("the program", flush=True)
         run("pip", "wheel", "--quiet", "--no-deps", "--wheel-dir", work / "plain", ROOT)
         run("wheel", "unpack", "--dest", work / "tree", only(work / "plain", "*.whl"))
         prefix = only(work / "tree", "*/*.data/data")
         bundle_libraries(prefix)
-        parts = Parts(prefix, [fetch_python(version, work) for version in options.python], work)
+        parts = Parts(prefix, pythons, work)
         for release in options.torch:
             print(f"the parts for PyTorch {release}", flush=True)
             parts.add(release)

@@ -24,7 +24,8 @@ endif()
 
 add_library(ranksan_python MODULE runtime/python_calls.cpp runtime/python_frames.cpp)
 target_include_directories(ranksan_python SYSTEM PRIVATE "${TORCH_PYTHON_INCLUDE}")
-set_target_properties(ranksan_python PROPERTIES OUTPUT_NAME "ranksan_python${TORCH_PYTHON_VERSION}")
+# One file must include Python.h first, as a part of the interpreter.
+set_target_properties(ranksan_python PROPERTIES UNITY_BUILD OFF OUTPUT_NAME "ranksan_python${TORCH_PYTHON_VERSION}")
 
 add_library(ranksan_probe_base OBJECT
   runtime/call_site.cpp runtime/exits.cpp runtime/patches.cpp runtime/recorder.cpp runtime/starvation.cpp

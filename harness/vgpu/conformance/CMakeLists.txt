@@ -12,6 +12,8 @@ if(NOT RANKSAN_TESTS)
 endif()
 
 if(RANKSAN_TESTS)
+  # A rehearsal of ci/gpu needs it after ci/setup.
+  add_dependencies(product ranksan_conformance)
   ranksan_add_pytest(vgpu.conformance tests/test_conformance.py LABELS vgpu)
   ranksan_add_pytest(vgpu.ci_gpu tests/test_ci_gpu.py LABELS vgpu)
   ranksan_add_pytest(vgpu.hardware_fixtures tests/test_hardware_fixtures.py LABELS vgpu)
