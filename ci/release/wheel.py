@@ -10,6 +10,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import zipfile
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -24,9 +25,9 @@ OF_THE_JOB = ["libtorch*", "libc10*", "libcudart.so.*", "libcupti.so.*", "libcud
 
 
 def run(*command: str | Path) -> str:
-    done = subprocess.run(command, stdout=subprocess.PIPE, text=True)
+    done = subprocess.run(command, capture_output=True, text=True)
     if done.returncode != 0:
-        sys.exit(f"{done.stdout}ci/wheel: {command[0]} ended with status {done.returncode}")
+        sys.exit(f"{done.stdout}{done.stderr}ci/wheel: {command[0]} ended with status {done.returncode}")
     return done.stdout
 
 
@@ -42,10 +43,10 @@ def bundle_libraries(prefix: Path) -> None:
     for name, path in re.findall(r"(\S+) => (\S+)", run("ldd", program)):
         if OF_THE_SYSTEM.fullmatch(name):
             continue
-        shutil.copyfile(path, folder / name)
+        run("patchelf", "--force-rpath", "--set-rpath", "$ORIGIN", shutil.copyfile(path, folder / name))
         package = run("dpkg-query", "--search", f"*/{Path(path).resolve().name}").split(":")[0]
         shutil.copyfile(f"/usr/share/doc/{package}/copyright", prefix / "share/ranksan/licenses" / package)
-    # Unlike a RUNPATH, it holds for the libraries' own needs, and comes before a job's LD_LIBRARY_PATH.
+    # Unlike a RUNPATH, it comes before a job's LD_LIBRARY_PATH.
     run("patchelf", "--force-rpath", "--set-rpath", "$ORIGIN/../lib/ranksan/bundled", program)
 
 
@@ -97,6 +98,18 @@ class Parts:
         shutil.rmtree(packages)
 
 
+def audited(tree: Path, work: Path) -> Path:
+    """Packs the wheel, and gives it the oldest manylinux tag that it fits."""
+    run("wheel", "pack", "--dest-dir", work, tree)
+    excluded = [f"--exclude={name}" for name in OF_THE_JOB]
+    run("auditwheel", "repair", *excluded, "--wheel-dir", work / "audited", only(work, "*.whl"))
+    wheel = only(work / "audited", "*.whl")
+    with zipfile.ZipFile(wheel) as archive:
+        if copied := [name for name in archive.namelist() if re.match(r"ranksan\.libs/.", name)]:
+            sys.exit(f"ci/wheel: auditwheel copied {copied[0]}, which the installed files would not find")
+    return wheel
+
+
 def main() -> None:
     parser = argparse.ArgumentParser("ci/wheel", description=__doc__)
     parser.add_argument("--torch", nargs="+", default=PYTORCHES, metavar="RELEASE", help="default: %(default)s")
@@ -117,11 +130,8 @@ def main() -> None:
         for release in options.torch:
             print(f"the parts for PyTorch {release}", flush=True)
             parts.add(release)
-        run("wheel", "pack", "--dest-dir", work, only(work / "tree", "*"))
-        excluded = [f"--exclude={name}" for name in OF_THE_JOB]
-        run("auditwheel", "repair", *excluded, "--wheel-dir", work / "audited", only(work, "*.whl"))
         options.out.mkdir(parents=True, exist_ok=True)
-        print(shutil.copy(only(work / "audited", "*.whl"), options.out))
+        print(shutil.copy(audited(only(work / "tree", "*"), work), options.out))
 
 
 if __name__ == "__main__":
