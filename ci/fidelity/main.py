@@ -135,7 +135,7 @@ def main() -> int:
     options = parser.parse_args()
     if unknown := set(options.suites) - SUITES.keys():
         parser.error(f"no suite is named {min(unknown)}")
-    rows, status = [], 0
+    rows, status = [["suite", *COLUMNS]], 0
     for name in options.suites or SUITES:
         if not options.judge:
             Runner(name, SUITES[name], options).run()
@@ -145,8 +145,8 @@ def main() -> int:
             if column in ("flagged", "failed"):
                 print(f"{column}: {it['test']} {' '.join(it['kinds'])}", flush=True)
         status |= bool(counts["flagged"] or counts["failed"] or not counts["passed"])
-        rows.append([name, *(counts[column] for column in COLUMNS)])
-    for row in (["suite", *COLUMNS], *rows):
+        rows.append([name, *(str(counts[column]) for column in COLUMNS)])
+    for row in rows:
         print("".join(f"{cell:<14}" for cell in row).rstrip())
     return status
 

@@ -88,7 +88,8 @@ struct Lateness {
   }
 
   void limit_to(Nanos most) {
-    if (late <= most) return;
+    // Both are estimates. Where a host syncs in each step they agree, and the smaller one would only be the unluckier.
+    if (late <= 2 * most) return;
     const double part = in_seconds(std::max<Nanos>(most, 0)) / in_seconds(late);
     lost = static_cast<Nanos>(part * static_cast<double>(lost));
     share *= part;
