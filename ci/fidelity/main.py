@@ -30,11 +30,9 @@ class Runner:
     def __init__(self, name: str, suite: Suite, options: argparse.Namespace) -> None:
         self.name, self.suite, self.options = name, suite, options
         self.out = options.out.resolve() / name
-        self.root = (
-            Path(getattr(options, suite.project) or fetch(suite.project, options.keep)).resolve()
-            if suite.project
-            else HERE
-        )
+        self.root = HERE
+        if suite.project:
+            self.root = Path(getattr(options, suite.project) or fetch(suite.project, options.keep)).resolve()
         paths = [HERE.parent, *([install(suite.requirements, options.keep.resolve())] if suite.requirements else [])]
         self.environment = os.environ | suite.environment
         self.environment |= {"PYTHONPATH": os.pathsep.join(map(str, paths)), "OMP_NUM_THREADS": "1"}
@@ -44,27 +42,10 @@ class Runner:
     def session(self, number: int, arguments: list[str], environment: dict[str, str]) -> Outcomes:
         folder = self.out / str(number)
         folder.mkdir(parents=True)
-        command = [
-            sys.executable,
-            "-m",
-            "pytest",
-            "--ranksan",
-            f"--virtual-gpus={self.suite.gpus}",
-            "-pfidelity.plugin",
-        ]
-        command += [
-            "--ranksan-options=--stall-timeout 60",
-            f"--outcomes={folder}/outcomes",
-            f"--every={self.options.every}",
-        ]
-        command += [
-            f"--suite={self.name}",
-            f"--rootdir={self.root}",
-            f"-k={self.options.k}",
-            "--continue-on-collection-errors",
-            "--color=no",
-            "-v",
-        ]
+        command = [sys.executable, "-m", "pytest", "-v", "--color=no", "--continue-on-collection-errors"]
+        command += ["--ranksan", f"--virtual-gpus={self.suite.gpus}", "--ranksan-options=--stall-timeout 60"]
+        command += ["-pfidelity.plugin", f"--suite={self.name}", f"--outcomes={folder}/outcomes"]
+        command += [f"--rootdir={self.root}", f"-k={self.options.k}", f"--every={self.options.every}"]
         with open(folder / "log", "w") as log:
             done = subprocess.run(
                 [*command, *arguments], cwd=folder, env=self.environment | environment, stdout=log, stderr=log

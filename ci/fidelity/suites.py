@@ -2,6 +2,7 @@
 
 import importlib.metadata
 import subprocess
+import sys
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -38,9 +39,8 @@ def fetch(project: str, kept: Path) -> Path:
     url, tag, folder = REPOSITORIES[project]
     tag = tag.format(importlib.metadata.version(project).split("+")[0])
     checkout = kept / f"{project}-{tag}"
-    if not checkout.exists():
-        subprocess.run(
-            ["git", "clone", "-q", "--depth=1", "--filter=blob:none", "--sparse", "-b", tag, url, checkout], check=True
-        )
+    clone = ["git", "clone", "-q", "--depth=1", "--filter=blob:none", "--sparse", "-b", tag, url, str(checkout)]
+    if not checkout.exists() and subprocess.run(clone).returncode != 0:
+        sys.exit(f"ci/peers: cannot clone {tag} of {url}: name a checkout with --{project} DIR")
     subprocess.run(["git", "-C", checkout, "sparse-checkout", "set", folder], check=True)
     return checkout
