@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <utility>
 #include <vector>
 
 #include "reduction.hpp"
@@ -26,6 +27,10 @@ class Collective {
 
   void run() {
     const Kind kind = signature_.kind;
+    if (std::exchange(fabric_.ran_ahead, false)) await_agreement();
+    // As in NCCL, once the ranks are connected, a root does not wait for them to take what fits their buffers.
+    if (kind == Kind::kBroadcast && is_root_ && bytes_ > 0 && bytes_ <= kSlotBytes && fabric_.has_begun(Fabric::kData))
+      return broadcast_ahead();
     const bool piece_per_rank = kind == Kind::kReduceScatter || kind == Kind::kAllToAll || kind == Kind::kScatter;
     const size_t step = piece_per_rank ? kSlotBytes / fabric_.size / element_ * element_ : kSlotBytes;
     for (offset_ = 0; offset_ < bytes_; offset_ += step) {
@@ -48,12 +53,31 @@ class Collective {
     if (signature_.reduction == kPreMulSum) multiply(outbox(), pieces * length_ / element_, operation_.factor);
   }
 
-  void meet() {
+  void arrive() {
     fabric_.rank_state(fabric_.rank).signature[fabric_.turn(Fabric::kData)] = signature_;
-    readable_ = fabric_.finish_round(Fabric::kData);
+    fabric_.arrive(Fabric::kData);
+  }
+
+  void await_agreement() {
+    readable_ = fabric_.await_round(Fabric::kData);
+    const Signature& own = fabric_.rank_state(fabric_.rank).signature[readable_];
     for (int rank = 0; rank < fabric_.size; ++rank) {
-      if (fabric_.rank_state(rank).signature[readable_] != signature_) fabric_.wait_until([] { return false; });
+      if (fabric_.rank_state(rank).signature[readable_] != own) fabric_.wait_until([] { return false; });
     }
+  }
+
+  void meet() {
+    arrive();
+    await_agreement();
+  }
+
+  void broadcast_ahead() {
+    length_ = bytes_;
+    readable_ = fabric_.turn(Fabric::kData);
+    post(1);
+    arrive();
+    take_from_root(0);
+    fabric_.ran_ahead = true;
   }
 
   void collect() {

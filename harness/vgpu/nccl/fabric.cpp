@@ -44,19 +44,21 @@ Channel& Fabric::channel(int sender, int receiver) const {
   return reinterpret_cast<Channel*>(memory_ + sizeof(Header) + size * sizeof(RankState))[sender * size + receiver];
 }
 
-int Fabric::finish_round(Lane lane) {
+std::atomic<uint64_t>& Fabric::arrivals(Lane lane) const {
+  return reinterpret_cast<Header*>(memory_.load())->arrivals[lane];
+}
+
+void Fabric::arrive(Lane lane) {
   throw_if_aborted();
-  const int written = turn(lane);
-  std::atomic<uint64_t>& arrivals = reinterpret_cast<Header*>(memory_.load())->arrivals[lane];
-  const uint64_t complete = ++rounds_[lane] * size;
-  if (++arrivals == complete) {
-    for (int other = 0; other < size; ++other) {
-      if (other != rank) ring(other);
-    }
-  } else {
-    wait_until([&] { return arrivals >= complete; });
+  if (++arrivals(lane) != ++rounds_[lane] * size) return;
+  for (int other = 0; other < size; ++other) {
+    if (other != rank) ring(other);
   }
-  return written;
+}
+
+int Fabric::await_round(Lane lane) const {
+  wait_until([&] { return arrivals(lane) >= rounds_[lane] * size; });
+  return 1 - turn(lane);
 }
 
 // std::atomic's own wait and notify do not cross processes.

@@ -56,8 +56,15 @@ class Fabric {
 
   // Which of a pair of fields to write for the next round.
   int turn(Lane lane) const { return static_cast<int>(rounds_[lane] % 2); }
-  // Waits for all ranks, and returns which of a pair of fields to read.
-  int finish_round(Lane lane);
+  // Says that this rank has written its fields. It may write the next ones only after await_round.
+  void arrive(Lane lane);
+  // Waits for all ranks to reach the last round that this one has, and returns which of a pair of fields to read.
+  int await_round(Lane lane) const;
+  int finish_round(Lane lane) {
+    arrive(lane);
+    return await_round(lane);
+  }
+  bool has_begun(Lane lane) const { return rounds_[lane] > 0; }
 
   void ring(int owner) const;
 
@@ -73,9 +80,12 @@ class Fabric {
 
   const int rank;
   const int size;
+  // The last collective returned without waiting for the other ranks.
+  bool ran_ahead = false;
 
  private:
   size_t bytes() const;
+  std::atomic<uint64_t>& arrivals(Lane lane) const;
   void throw_if_aborted() const;
   void sleep(uint32_t rings_seen) const;
 

@@ -29,6 +29,7 @@ class HostOperator {
   void compute(torch::jit::Stack& stack) const;
 
   bool writes(size_t argument) const { return written_[argument]; }
+  bool is_substituted() const { return substitute_.has_value(); }
   // Whether the values of floating-point arguments, like a learning rate, cannot change any shape.
   bool shapes_ignore_floats() const { return shapes_ignore_floats_; }
 

@@ -102,7 +102,8 @@ std::shared_ptr<const Plan> rehearse(const HostOperator& op, Arguments arguments
   auto plan = std::make_shared<Plan>();
   for (const at::Tensor& tensor : written) plan->written.push_back(shape_of(tensor));
   for (c10::IValue& result : stack) {
-    if (!result.isTensor() && !result.isTensorList()) return nullptr;
+    // A number is the data's, as a rule. A substitute's is a size.
+    if (!result.isTensor() && !result.isTensorList() && !op.is_substituted()) return nullptr;
     replace_tensors(result, [&](const at::Tensor& tensor) {
       for (size_t i = 0; i < written.size(); ++i) {
         if (written[i].is_same(tensor)) return plan->written[i];

@@ -160,7 +160,8 @@ bool install() {
   take_over_attention_choice();
   Substitutes substitutes = precision_substitutes();
   substitutes.merge(normalization_substitutes());
-  substitutes.merge(sequence_substitutes());
+  substitutes.merge(recurrent_substitutes());
+  substitutes.merge(attention_substitutes());
 
   // The dispatcher warns of every kernel that is replaced.
   const WithoutWarnings quiet;

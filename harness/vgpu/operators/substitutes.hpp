@@ -16,7 +16,8 @@ using Substitutes = std::map<std::string, c10::KernelFunction>;
 
 Substitutes precision_substitutes();
 Substitutes normalization_substitutes();
-Substitutes sequence_substitutes();
+Substitutes recurrent_substitutes();
+Substitutes attention_substitutes();
 
 // Makes scaled_dot_product_attention choose only among the back ends that run here.
 void take_over_attention_choice();

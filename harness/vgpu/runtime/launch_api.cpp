@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <map>
 #include <memory>
 #include <mutex>
 #include <vector>
@@ -20,10 +21,11 @@ struct Kernel {
   const char* mangled_name;
 };
 
-// libtorch registers tens of thousands at start-up, and few jobs look one up.
+// libtorch registers tens of thousands at start-up, and a job launches few.
 struct Kernels {
   std::mutex mutex;
   std::vector<Kernel> registered;
+  std::map<const void*, std::string> names;
 };
 
 Kernels& kernels() {
@@ -34,13 +36,14 @@ Kernels& kernels() {
 std::string kernel_name(const void* host_stub) {
   constexpr size_t kLongestName = 200;
   const std::lock_guard lock(kernels().mutex);
+  if (const auto known = kernels().names.find(host_stub); known != kernels().names.end()) return known->second;
   const auto& registered = kernels().registered;
   const auto found = std::ranges::find(registered.rbegin(), registered.rend(), host_stub, &Kernel::host_stub);
   if (found == registered.rend()) return "(unnamed)";
   const std::unique_ptr<char, decltype(&std::free)> readable(
       abi::__cxa_demangle(found->mangled_name, nullptr, nullptr, nullptr), &std::free);
   const std::string name = readable ? readable.get() : found->mangled_name;
-  return name.size() > kLongestName ? name.substr(0, kLongestName) + "..." : name;
+  return kernels().names[host_stub] = name.size() > kLongestName ? name.substr(0, kLongestName) + "..." : name;
 }
 
 cudaError_t refuse_kernel(const void* host_stub) {
@@ -70,6 +73,8 @@ void __cudaRegisterFunction(void**, const char* host_stub, char*, const char* na
                             int*) {
   const std::lock_guard lock(kernels().mutex);
   kernels().registered.push_back({host_stub, name});
+  // An unloaded library may have had the address.
+  kernels().names.erase(host_stub);
 }
 
 void __cudaRegisterFatBinaryEnd(void**) {}

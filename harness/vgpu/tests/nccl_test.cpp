@@ -151,6 +151,39 @@ TEST_F(VirtualNccl, OnlyTheFirstSmallSendWaitsForItsReceive) {
   EXPECT_THAT(received, ElementsAre(4, 5));
 }
 
+TEST_F(VirtualNccl, ARootRunsOneSmallBroadcastAhead) {
+  int values[kRanks][3] = {{4, 5, 6}};
+  const auto broadcast = [&](int rank, int index) {
+    EXPECT_OK(cudaSetDevice(rank));
+    EXPECT_OK(ncclBcast(&values[rank][index], 1, ncclInt, 0, comms[rank], streams[rank]));
+  };
+  broadcast(0, 0);
+  EXPECT_TRUE(hangs(0));
+  for (const int rank : {1, 2}) broadcast(rank, 0);
+  broadcast(0, 1);
+  EXPECT_OK(cudaStreamSynchronize(streams[0]));
+  broadcast(0, 2);
+  EXPECT_TRUE(hangs(0));
+  for (const int rank : {1, 2}) {
+    for (const int index : {1, 2}) broadcast(rank, index);
+  }
+  each([&](int rank) {
+    EXPECT_OK(cudaStreamSynchronize(streams[rank]));
+    EXPECT_THAT(values[rank], ElementsAre(4, 5, 6));
+  });
+}
+
+TEST_F(VirtualNccl, RootsThatRanAheadOfAMismatchHangInTheNextCollective) {
+  int values[kRanks] = {1, 2, 3};
+  const auto sum = [&](int r) {
+    return ncclAllReduce(values + r, values + r, 1, ncclInt, ncclSum, comms[r], streams[r]);
+  };
+  on_all([&](int r, auto, auto) { return sum(r); });
+  on_all([&](int r, auto comm, auto stream) { return ncclBcast(values + r, 1, ncclInt, r, comm, stream); });
+  each(sum);
+  each([&](int rank) { EXPECT_TRUE(hangs(rank)); });
+}
+
 TEST_F(VirtualNccl, DifferentReductionsHangUntilAbort) {
   int values[kRanks] = {1, 2, 3};
   each([&](int r) { ncclAllReduce(values + r, values + r, 1, ncclInt, r ? ncclSum : ncclMax, comms[r], streams[r]); });

@@ -5,7 +5,10 @@ import copy
 import pytest
 import torch
 from forked import forked, join_group
+from stalled_stream import stalled_stream
 from torch import nn
+from torch.distributed.device_mesh import init_device_mesh
+from torch.distributed.tensor.experimental._attention import context_parallel, context_parallel_unshard
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.functional import scaled_dot_product_attention
 from torch.utils._pytree import tree_leaves
@@ -62,6 +65,42 @@ def test_attention_agrees_with_its_definition_under_every_back_end():
             with sdpa_kernel(backend):
                 actual = outputs_and_gradients(attend, [query.cuda(), key.cuda(), value.cuda()])
             torch.testing.assert_close(actual, expected, rtol=1e-4, atol=1e-4)
+
+
+@pytest.mark.parametrize(("queries", "causal"), [(37, False), (37, True), (5, True)])
+@forked()
+def test_flash_attention_aligns_its_causal_mask_with_the_last_key(queries, causal):
+    inputs = [torch.randn(2, 4, queries, 8), torch.randn(2, 2, 37, 8), torch.randn(2, 2, 37, 8)]
+    visible = torch.ones(queries, 37, dtype=torch.bool).tril(37 - queries if causal else 37)
+    expected = outputs_and_gradients(lambda *it: scaled_dot_product_attention(*it, visible, enable_gqa=True), inputs)
+    flash = torch.ops.aten._scaled_dot_product_flash_attention
+    on_gpu = [tensor.cuda() for tensor in inputs]
+    actual = outputs_and_gradients(lambda *it: flash(*it, is_causal=causal)[0], on_gpu)
+    torch.testing.assert_close(actual, expected, rtol=1e-4, atol=1e-4)
+    with stalled_stream() as released:
+        queued = flash(*on_gpu, is_causal=causal)[0]
+        assert not released.is_set()
+    assert torch.equal(queued.cpu(), actual[0])
+
+
+# The memory-efficient back end pads to 32 positions, which PyTorch does not undo.
+@pytest.mark.parametrize(("dtype", "length", "error"), [(torch.float16, 40, 5e-3), (torch.float32, 128, 1e-4)])
+@forked(ranks=2)
+def test_context_parallel_attention_equals_attention_on_the_whole_sequence(dtype, length, error):
+    join_group()
+    torch.manual_seed(0)
+    whole = [torch.randn(2, 4, length, 16, dtype=dtype) for _ in range(3)]
+
+    def attend(*inputs):
+        # Context parallelism replaces the module's function.
+        return nn.functional.scaled_dot_product_attention(*inputs, is_causal=True)
+
+    expected = outputs_and_gradients(attend, whole)
+    mesh, parts = init_device_mesh("cuda", (2,)), [tensor.cuda() for tensor in whole]
+    with context_parallel(mesh, buffers=parts, buffer_seq_dims=[2] * 3):
+        actual = [tensor.cuda() for tensor in outputs_and_gradients(attend, parts)]
+    actual = context_parallel_unshard(mesh, actual, [2] * 4)
+    torch.testing.assert_close([tensor.cpu() for tensor in actual], expected, rtol=error, atol=error)
 
 
 @forked(ranks=3)

@@ -1,12 +1,6 @@
-// The fused cells that LSTM and GRU use on a GPU without cuDNN, and fused attention.
-#include <ATen/Context.h>
-#include <ATen/SDPBackend.h>
+// The fused cells that LSTM and GRU use on a GPU without cuDNN.
 #include <ATen/TensorOperators.h>
-#include <ATen/native/transformers/attention.h>
-#include <ATen/ops/_scaled_dot_product_flash_attention_for_cpu.h>
-#include <ATen/ops/_scaled_dot_product_flash_attention_for_cpu_backward.h>
 #include <ATen/ops/cat.h>
-#include <ATen/ops/constant_pad_nd.h>
 #include <ATen/ops/sigmoid_backward.h>
 #include <ATen/ops/tanh_backward.h>
 #include <ATen/ops/zeros_like.h>
@@ -18,7 +12,6 @@ namespace {
 
 using at::Tensor;
 using MaybeTensor = std::optional<Tensor>;
-using FourTensors = std::tuple<Tensor, Tensor, Tensor, Tensor>;
 
 Tensor plus_bias(const Tensor& gates, const MaybeTensor& bias) { return is_given(bias) ? gates + *bias : gates; }
 
@@ -73,66 +66,15 @@ std::tuple<Tensor, Tensor, Tensor, Tensor, Tensor> gru_cell_backward(const Tenso
           has_bias ? for_hidden.sum(0) : Tensor()};
 }
 
-bool fits_fused_attention(const Tensor& query, const Tensor& key, const Tensor& value, const MaybeTensor& mask,
-                          double dropout, bool causal, bool grouped) {
-  for (const Tensor& tensor : {query, key, value}) {
-    if (tensor.is_nested() || tensor.unsafeGetTensorImpl()->has_symbolic_sizes_strides()) return false;
-    if (tensor.dim() != 4 || tensor.numel() == 0 || tensor.stride(3) != 1) return false;
-  }
-  if (is_given(mask) && (causal || mask->requires_grad())) return false;
-  const bool heads_match = grouped ? query.size(1) % key.size(1) == 0 : query.size(1) == key.size(1);
-  return dropout == 0 && key.sizes() == value.sizes() && heads_match && query.size(0) == key.size(0) &&
-         query.size(3) == key.size(3);
-}
-
-// Whichever fused back end the job allows, it gets the memory-efficient one, which is the CPU's flash kernel.
-int64_t choose_attention(const Tensor& query, const Tensor& key, const Tensor& value, const MaybeTensor& mask,
-                         double dropout, bool causal, std::optional<double>, bool grouped) {
-  const at::Context& context = at::globalContext();
-  const bool allowed =
-      context.userEnabledFlashSDP() || context.userEnabledMemEfficientSDP() || context.userEnabledCuDNNSDP();
-  const bool fused = allowed && fits_fused_attention(query, key, value, mask, dropout, causal, grouped);
-  return static_cast<int64_t>(fused ? at::SDPBackend::efficient_attention : at::SDPBackend::math);
-}
-
-FourTensors attention(const Tensor& query, const Tensor& key, const Tensor& value, const MaybeTensor& mask, bool,
-                      double dropout, bool causal, std::optional<double> scale) {
-  const auto [output, log_sum_exp] =
-      at::_scaled_dot_product_flash_attention_for_cpu(query, key, value, dropout, causal, mask, scale);
-  // CUDA pads to this, and DTensor counts on it. The last two results would replay the dropout.
-  constexpr int64_t kAlignment = 32;
-  const int64_t padding = (kAlignment - query.size(2) % kAlignment) % kAlignment;
-  return {output, at::constant_pad_nd(log_sum_exp, {0, padding}), query.new_zeros({}, at::kLong),
-          query.new_zeros({}, at::kLong)};
-}
-
-FourTensors attention_backward(const Tensor& gradient, const Tensor& query, const Tensor& key, const Tensor& value,
-                               const Tensor& mask, const Tensor& output, const Tensor& log_sum_exp, const Tensor&,
-                               const Tensor&, double dropout, std::array<bool, 4> wanted, bool causal,
-                               std::optional<double> scale) {
-  TORCH_CHECK(!wanted[3], "fused attention on virtual GPUs has no gradient for its mask");
-  if (!gradient.defined()) return {};
-  // The CPU's kernel reads this as [batch, position, head].
-  const Tensor unpadded = log_sum_exp.narrow(2, 0, query.size(2)).transpose(1, 2).contiguous().transpose(1, 2);
-  const auto [for_query, for_key, for_value] = at::_scaled_dot_product_flash_attention_for_cpu_backward(
-      gradient, query, key, value, output, unpadded, dropout, causal, mask.defined() ? MaybeTensor(mask) : std::nullopt,
-      scale);
-  return {for_query, for_key, for_value, Tensor()};
-}
-
 }  // namespace
 
-Substitutes sequence_substitutes() {
+Substitutes recurrent_substitutes() {
   return {
       {"aten::_thnn_fused_lstm_cell", RANKSAN_KERNEL(lstm_cell)},
       {"aten::_thnn_fused_lstm_cell_backward_impl", RANKSAN_KERNEL(lstm_cell_backward)},
       {"aten::_thnn_fused_gru_cell", RANKSAN_KERNEL(gru_cell)},
       {"aten::_thnn_fused_gru_cell_backward", RANKSAN_KERNEL(gru_cell_backward)},
-      {"aten::_scaled_dot_product_efficient_attention", RANKSAN_KERNEL(attention)},
-      {"aten::_scaled_dot_product_efficient_attention_backward", RANKSAN_KERNEL(attention_backward)},
   };
 }
-
-void take_over_attention_choice() { at::native::_fused_sdp_choice_stub.set_cuda_dispatch_ptr(choose_attention); }
 
 }  // namespace ranksan::vgpu
