@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 #include <iostream>
-#include <set>
+#include <map>
 
 #include "harness/os/processes.hpp"
 #include "harness/suite/pytest/outcome.hpp"
@@ -48,6 +48,13 @@ void remove_last_session(const fs::path& out) {
   }
 }
 
+std::string text_of(const RunResult& result) {
+  std::string text;
+  for (const auto& finding : result.findings) text += reports::finding_text(finding, reports::plain_style(result));
+  for (const std::string& gap : result.gaps) text += "gap: " + reports::printable(gap) + '\n';
+  return text;
+}
+
 class Session {
  public:
   Session(fs::path out, const supervisor::WatchOptions& options) : out_(std::move(out)), options_(options) {
@@ -82,6 +89,7 @@ class Session {
     name_ = trace::Secrets().mask(name);
     folder_ = folder_for(name_, trace::hash_text(name));
     began_ = trace::now();
+    has_failed_ = false;
   }
 
   Json judge(Test test, bool last) {
@@ -90,22 +98,28 @@ class Session {
     const trace::Job& job = *result.job;
     const bool has_ended = job.end.has_value();
     // A job may outlive a test, and each finding is the first one's in which it shows.
-    std::erase_if(result.findings, [&](auto& it) { return !told_.emplace(it.world, it.kind, it.subject).second; });
+    const auto key = [](const findings::Finding& it) { return Key(it.world, it.kind, it.subject); };
+    RunResult news = result;
+    std::erase_if(news.findings, [&](const auto& it) { return !told_.try_emplace(key(it), folder_).second; });
+    // A test's report is written again after its teardown, and must keep what was found before.
+    std::erase_if(result.findings, [&](const auto& it) { return told_.at(key(it)) != folder_; });
     const bool had_ranks = std::ranges::any_of(job.processes, [](const auto& it) { return it.join.has_value(); });
-    const bool has_news = !result.findings.empty() || (has_ended && (had_ranks || !job.gaps.empty()));
+    const bool has_news = !news.findings.empty() || (has_ended && (had_ranks || !job.gaps.empty()));
     if (!has_ended) test.allowed.emplace_back(Test::kInconclusive);
-    const Outcome outcome = outcome_of(test, has_news ? &result : nullptr);
+    const Outcome outcome = outcome_of(test, has_news ? &news : nullptr);
     Json reply = {{"failures", outcome.failures}, {"excused", outcome.excused}};
+    has_failed_ |= !outcome.failures.empty() || !(test.passed || outcome.excused);
     if (has_news) {
-      const bool failed = !outcome.failures.empty() || !(test.passed || outcome.excused);
-      reply["entry"] = reports::index_entry(name_, folder_, failed, result);
-      reply["text"] = save(result);
+      reply["entry"] = reports::index_entry(name_, folder_, has_failed_, result);
+      reply["text"] = text_of(news) + save(result);
     }
     if (has_ended) close_job();
     return reply;
   }
 
  private:
+  using Key = std::tuple<int, const findings::Kind*, std::string>;
+
   void open_job() {
     job_.emplace(traces_.path(), notes_.get(), host_, std::vector<std::string>{"pytest", name_}, began_, options_);
   }
@@ -117,19 +131,16 @@ class Session {
     std::ignore = ftruncate(notes_.get(), 0);
   }
 
-  /// Returns what to show with the test.
+  /// Returns the line that says where it is.
   std::string save(const RunResult& result) {
-    std::string text;
-    for (const auto& finding : result.findings) text += reports::finding_text(finding, reports::plain_style(result));
-    for (const std::string& gap : result.gaps) text += "gap: " + reports::printable(gap) + '\n';
     try {
       reports::write_files(result, out_ / folder_);
       traces_.begin_copy(out_ / folder_ / "trace", 0);
       traces_.end_copy();
     } catch (const std::runtime_error& error) {
-      return text + reports::printable(error.what());
+      return reports::printable(error.what());
     }
-    return text + "report: " + reports::printable((out_ / folder_ / "report.html").string());
+    return "report: " + reports::printable((out_ / folder_ / "report.html").string());
   }
 
   const fs::path out_;
@@ -139,9 +150,10 @@ class Session {
   supervisor::LiveTraces traces_;
   const os::Descriptor notes_ = supervisor::Observer::make_notes();
   std::optional<supervisor::HostedJob> job_;
-  std::set<std::tuple<int, const findings::Kind*, std::string>> told_;
+  std::map<Key, fs::path> told_;  ///< With the folder of the test in which it first showed.
   std::string name_ = "(collection)";
   fs::path folder_;
+  bool has_failed_ = false;
   trace::Nanos began_ = trace::now();
 };
 

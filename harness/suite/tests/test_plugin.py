@@ -173,11 +173,14 @@ def test_ranks_may_outlive_a_test(pytester, run):
                 pool.starmap(join, [(rank, os.path.abspath("store")) for rank in range(2)], 1)
                 yield lambda body: pool.map(body, range(2), 1)
 
+        # A rank reads its task from a pipe, which could order the writes if no barrier came first.
         def writes(rank):
+            dist.barrier()
             torch.save(rank, "shared.pt")
             dist.barrier()
 
         def writes_again(rank):
+            dist.barrier()
             torch.save(rank, "other.pt")
             dist.barrier()
 
@@ -189,6 +192,15 @@ def test_ranks_may_outlive_a_test(pytester, run):
     """
     run(suite, "--ranksan").assert_outcomes(passed=3, failed=1)
     assert "error[file-race]" in failures(pytester)["test_race"]
+    # The job ends in the last test's teardown, which must not cost that test its finding.
+    out = pytester.path / "ranksan-out"
+    tests = json.loads((out / "result.json").read_text())["tests"]
+    assert [(it["name"].split("::")[1], it["passed"]) for it in tests] == [
+        ("test_race", False),
+        ("test_allowed_race", True),
+    ]
+    findings = json.loads((out / tests[1]["folder"] / "result.json").read_text())["findings"]
+    assert [Path(it["path"]).name for it in findings if it["kind"] == "file-race"] == ["other.pt"]
 
 
 def test_a_group_that_a_test_leaves_open_does_not_join_the_later_jobs(pytester, run):

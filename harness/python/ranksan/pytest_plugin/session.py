@@ -38,7 +38,7 @@ class Session:
             self._watcher = Watcher([*command, "--shared-out", shared] if shared else command)
         except WatcherError as error:
             raise pytest.UsageError(str(error)) from None
-        self._entries: list[Any] = []
+        self._entries: dict[str, Any] = {}
         self._kinds: dict[str, list[str]] = {}
         self._is_last = False
         self._summary = ""
@@ -85,7 +85,8 @@ class Session:
         text = answer.get("text", "")
         if (entry := answer.get("entry")) is not None:
             item.stash[_ENTRY] = entry
-            item.user_properties += [(f"ranksan.{it['kind']}", it["message"]) for it in entry["findings"]]
+            properties = ((f"ranksan.{it['kind']}", it["message"]) for it in entry["findings"])
+            item.user_properties += [it for it in properties if it not in item.user_properties]
         if answer["failures"]:
             if call.excinfo is not None:
                 item.add_report_section(call.when, "exception", str(item.repr_failure(call.excinfo)))
@@ -107,11 +108,11 @@ class Session:
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if (entry := getattr(report, "ranksan", None)) is not None:
-            self._entries.append(entry)
+            self._entries[entry["folder"]] = entry
 
     def pytest_sessionfinish(self) -> None:
         try:
-            self._summary = "" if self._is_worker else self._watcher.ask(index=self._entries)["text"]
+            self._summary = "" if self._is_worker else self._watcher.ask(index=[*self._entries.values()])["text"]
         except WatcherError as error:
             self._summary = str(error)
 
