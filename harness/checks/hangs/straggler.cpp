@@ -19,6 +19,9 @@ constexpr double kLeastShare = 0.1;
 constexpr double kStarvedWhenBusy = 0.25;
 // Two of the periods for which Linux can hold a process back to keep it within its quota.
 constexpr Nanos kLeastLost = trace::kSecond / 5;
+// Linux's shortest time slice. Threads that share a core do less work than this one after the other, often in one
+// order.
+constexpr Nanos kLeastLate = 750'000;
 // It must be late in more rounds than chance would have any rank once in so many runs. For 100 ranks, that takes 20.
 constexpr double kChance = 1e-4;
 constexpr std::size_t kLeastRounds = 20;
@@ -99,7 +102,8 @@ struct Lateness {
   }
 
   bool is_beyond(double excuse) const {
-    return in_seconds(std::min(late, 2 * surely_late)) >= kLeastShare * in_seconds(work) + excuse * in_seconds(step);
+    return late >= kLeastLate &&
+           in_seconds(std::min(late, 2 * surely_late)) >= kLeastShare * in_seconds(work) + excuse * in_seconds(step);
   }
 };
 

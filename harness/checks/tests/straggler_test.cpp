@@ -137,6 +137,17 @@ TEST(Straggler, AMedianThatChanceMayHaveLiftedIsNone) {
   EXPECT_EQ(late_in(16), "straggler of rank 1 in compute");
 }
 
+TEST(Straggler, LessThanATimeSliceIsNoneHoweverShortTheSteps) {
+  const auto late_by = [](double milliseconds) {
+    Script job(2);
+    train(job, 500,
+          [=](int rank, std::uint32_t) { return Work{.loading = 0, .compute = 0.2 + rank * milliseconds, .host = 0}; });
+    return summary(job);
+  };
+  EXPECT_EQ(late_by(0.7), "clean");
+  EXPECT_EQ(late_by(0.8), "straggler of rank 1");
+}
+
 TEST(Straggler, RanksThatAreSlowByTurnsAreNone) {
   std::mt19937 random(1);
   for (int run = 0; run < 50; ++run)

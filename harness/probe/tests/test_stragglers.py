@@ -25,6 +25,11 @@ JOB = """
 """
 
 
+@pytest.fixture(autouse=True)
+def timed(harness):
+    harness.timed = True
+
+
 @pytest.mark.parametrize(("phase", "backend"), [("loading", "gloo"), ("host", "gloo"), ("compute", "nccl")])
 def test_the_rank_the_phase_and_its_line(harness, phase, backend):
     imports = "import torch._dynamo\nfrom torch.utils.data import DataLoader"
