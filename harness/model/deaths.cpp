@@ -146,7 +146,7 @@ std::optional<Death> first_death(const World& world, const Disagreement* disagre
   return !first.victim && first.time <= disagreement->time ? std::optional(first) : std::nullopt;
 }
 
-std::string describe_death(const World& world, const Death& death) {
+std::string describe_death(const World& world, const Death& death, bool several) {
   if (death.exit != nullptr) {
     if (death.exit->how == Exit::kSignal) return "crashed with " + death.exit->text;
     if (death.exit->how == Exit::kCall)
@@ -156,12 +156,13 @@ std::string describe_death(const World& world, const Death& death) {
   const int status = wait_status(world, death.rank);
   if (status > 0 && WIFSIGNALED(status)) {
     const char* name = sigabbrev_np(WTERMSIG(status));
-    return fmt::format("was killed by SIG{}", name != nullptr ? name : fmt::to_string(WTERMSIG(status)));
+    return fmt::format("{} killed by SIG{}", several ? "were" : "was",
+                       name != nullptr ? name : fmt::to_string(WTERMSIG(status)));
   }
   if (const auto& finish = world[death.rank].finish; finish || status >= 0) {
     return fmt::format("exited with status {}", status >= 0 ? WEXITSTATUS(status) : finish->status);
   }
-  return "vanished without running its exit handlers";
+  return fmt::format("vanished without running {} exit handlers", several ? "their" : "its");
 }
 
 std::vector<int> died_alike(const World& world, const Death& death, const Disagreement* disagreement) {

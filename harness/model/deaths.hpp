@@ -21,7 +21,7 @@ struct Death {
 std::optional<Death> first_death(const World& world, const Disagreement* disagreement);
 /// The ranks that ended in the same way, with its own.
 std::vector<int> died_alike(const World& world, const Death& death, const Disagreement* disagreement);
-/// As in "was killed by SIGKILL".
-std::string describe_death(const World& world, const Death& death);
+/// As in "was killed by SIGKILL", or "were killed" for `several`.
+std::string describe_death(const World& world, const Death& death, bool several = false);
 
 }  // namespace ranksan::model

@@ -20,11 +20,7 @@ HostedJob::HostedJob(const std::filesystem::path& traces, int notes, pid_t host,
 }
 
 void HostedJob::tick() {
-  try {
-    if (!job().end) act();
-  } catch (const std::exception& error) {
-    if (!std::exchange(failure_told_, true)) observer_.add(trace::Gap{std::string("RankSan failed: ") + error.what()});
-  }
+  if (!job().end) observer_.shielded([&] { act(); });
 }
 
 void HostedJob::act() {

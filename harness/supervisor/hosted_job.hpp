@@ -33,7 +33,6 @@ class HostedJob {
   const Listener listener_;
   Observer observer_;
   Monitor monitor_;
-  bool failure_told_ = false;
 };
 
 }  // namespace ranksan::supervisor

@@ -59,8 +59,7 @@ Finding explain_death(const World& world, const Death& death, const Disagreement
   const std::vector<int> dead = died_alike(world, death, disagreement);
   const bool everyone = std::ssize(dead) == world.size();
   Finding finding{everyone ? &kJobFailed : &kRankDied};
-  std::string how = describe_death(world, death);
-  if (!everyone && dead.size() > 1 && how.starts_with("was ")) how.replace(0, 3, "were");
+  const std::string how = describe_death(world, death, !everyone && dead.size() > 1);
   finding.message = fmt::format("{} {}", everyone && dead.size() > 1 ? "every rank" : describe_ranks(dead), how);
   finding.help = death.exit != nullptr
                      ? "mend this first: any errors on other ranks follow from it"

@@ -54,14 +54,7 @@ void LocalJob::notice(const std::string& text) const {
 }
 
 void LocalJob::shielded(const std::function<void()>& work) {
-  try {
-    work();
-  } catch (const std::exception& error) {
-    if (std::exchange(failure_told_, true)) return;
-    const std::string reason = fmt::format("RankSan failed, and left the job to run: {}", error.what());
-    observer_.add(trace::Gap{reason});
-    notice(reason);
-  }
+  if (const auto failure = observer_.shielded(work)) notice(*failure);
 }
 
 void LocalJob::end(const char* how, int status, Nanos time) {

@@ -24,7 +24,7 @@ class LocalJob {
 
   const trace::Job& job() const { return *observer_.job(); }
   Observer& observer() { return observer_; }
-  /// Runs a part of the supervisor's own work. If that fails, the verdict gets a gap and the job runs on.
+  /// As Observer's, with a notice of the failure.
   void shielded(const std::function<void()>& work);
 
   /// Sleeps until something ends, or for a tick, and reads what is new. Records the end if it has come.
@@ -60,7 +60,6 @@ class LocalJob {
   trace::Nanos dismissed_at_ = 0;
   int interruptions_ = 0;
   int interruptions_at_end_ = 0;
-  bool failure_told_ = false;
   bool waiting_told_ = false;
 };
 

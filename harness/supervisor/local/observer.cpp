@@ -56,6 +56,16 @@ void Observer::add(pid_t pid, trace::Fact fact) {
   if (trace::Process* process = latest_with(pid)) job()->add(process, std::move(fact));
 }
 
+std::optional<std::string> Observer::shielded(const std::function<void()>& work) try {
+  work();
+  return std::nullopt;
+} catch (const std::exception& error) {
+  if (std::exchange(has_failed_, true)) return std::nullopt;
+  const std::string reason = fmt::format("RankSan failed, and left the job to run: {}", error.what());
+  add(trace::Gap{reason});
+  return reason;
+}
+
 void Observer::add_gone(trace::Gone gone) {
   gone.dismissed = std::ranges::any_of(signalled_, [&](const auto& entry) {
     const auto& [pid, signal] = entry.first;

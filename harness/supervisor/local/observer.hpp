@@ -3,6 +3,7 @@
 #include <sys/types.h>
 
 #include <filesystem>
+#include <functional>
 #include <map>
 #include <optional>
 #include <vector>
@@ -33,6 +34,9 @@ class Observer {
   void add(trace::Fact fact);
   /// A fact about one process.
   void add(pid_t pid, trace::Fact fact);
+  /// Runs a part of the supervisor's own work. If that fails, the verdict gets a gap and the job runs on. Returns the
+  /// gap's reason, the first time.
+  std::optional<std::string> shielded(const std::function<void()>& work);
   /// Brings the job up to now. Returns whether it did anything since the last call.
   bool update();
   void finish();
@@ -79,6 +83,7 @@ class Observer {
   std::map<std::pair<pid_t, int>, pid_t> signalled_;
   std::size_t processes_seen_ = 0;
   int round_ = 0;
+  bool has_failed_ = false;
   bool changed_ = false;  ///< Since the last update().
 };
 

@@ -67,7 +67,8 @@ def test_other_signals_are_passed_on(harness):
 @pytest.mark.parametrize("to", ["ranksan", "every process", "ranksan last", "the process group"])
 @pytest.mark.parametrize("wrapped", [False, True])
 def test_a_preempted_job_hears_of_it_once_and_is_waited_for(harness, to, wrapped):
-    wrapper = ["bash", "-c", '"$@"; echo ended', "wrapper"] * 2 if wrapped else []
+    # The outer script may see the inner one die before its own signal comes, and must then end with the same status.
+    wrapper = ["bash", "-c", '"$@"; status=$?; echo ended; exit $status', "wrapper"] * 2 if wrapped else []
     process = start(harness, [*wrapper, sys.executable, harness.write(SAVES_ON_SIGNAL)], start_new_session=True)
     harness.wait_until((harness.folder / "ready").exists)
     targets = {
