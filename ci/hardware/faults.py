@@ -61,6 +61,19 @@ def one_seed(training: Training) -> None:
     training.run(12)
 
 
+def nan_input(training: Training) -> None:
+    training.run(5)
+    training.step(torch.randn(16, 64, device=DEVICE) * (float("nan") if RANK == 1 else 1))
+    training.run(5)
+
+
+def no_wait(training: Training) -> None:
+    training.run(3)
+    with torch.cuda.stream(torch.cuda.Stream()):
+        inputs = torch.randn(16, 64).pin_memory().to(DEVICE, non_blocking=True)
+    training.step(inputs)
+
+
 if __name__ == "__main__":
     fault: Callable[[Training], None] = globals()[sys.argv[1].replace("-", "_")]
     connect()

@@ -30,6 +30,8 @@ FAULTS: dict[str, tuple[str, list[int]]] = {
     "sleeper": ("rank-stalled", [1]),
     "own-rate": ("replica-divergence", []),
     "one-seed": ("duplicate-shards", []),
+    "nan-input": ("non-finite", [1]),
+    "no-wait": ("stream-race", []),
 }
 
 
@@ -137,7 +139,7 @@ def faults(runner: Runner) -> str:
         out = runner.out / "faults" / name
         seconds = "5" if FAULTS[name][0] == "rank-stalled" else "30"
         options = ["--out", str(out), "--ranks", "2", "--share-gpu", "--stall-timeout", seconds]
-        options += ["--virtual-gpus", "1"] * runner.rehearsal
+        options += ["--virtual-gpus", "1"] * runner.rehearsal + ["--check-races"] * (FAULTS[name][0] == "stream-race")
         job = (sys.executable, Path(__file__).with_name("faults.py"), name)
         try:
             runner.run(runner.ranksan, "run", *options, "--", *job, statuses=(1,), log_to=runner.log.with_stem(name))
@@ -170,6 +172,12 @@ def share_gpu(runner: Runner) -> str:
     require(not_checked(result) >= DEVICE_CHECKS, "the device checks are not listed as not run")
     require("replica-divergence" not in not_checked(result), "the replicas were not compared")
     return shown
+
+
+def races(runner: Runner) -> str:
+    result, _ = watch(runner, "train", "--check-races")
+    require("stream-race" not in not_checked(result), "races were not looked for")
+    return f"{result['measures']['accesses_checked']} accesses of a sound job, and no race"
 
 
 def compiled(runner: Runner) -> str:
@@ -220,6 +228,7 @@ ALL = [
     ("virtual-gpus", 0.1, virtual_gpus),
     ("share-gpu", 0.1, share_gpu),
     ("faults", 0.2, faults),
+    ("races", 0.1, races),
     ("compile", 0.15, compiled),
     ("trace-kernels", 0.1, trace_kernels),
     ("profiler", 0.1, profiler),
