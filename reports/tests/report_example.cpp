@@ -4,6 +4,7 @@
 #include <iostream>
 
 #include "reports/reports.hpp"
+#include "reports/test_index.hpp"
 #include "reports/tests/examples.hpp"
 
 namespace {
@@ -27,6 +28,17 @@ void report(const SuiteResult& suite, const std::filesystem::path& out) {
   write_files(suite, out);
   console.summary(suite, out);
   publish_to_ci(suite);
+}
+
+void report_tests(const std::string& name, const std::filesystem::path& out) {
+  Json entries = Json::array();
+  for (const bool failed : {false, true}) {
+    const RunResult run = failed ? examples::run_with_text(name) : examples::clean_run();
+    const std::filesystem::path folder = failed ? "tests/failed" : "tests/passed";
+    write_files(run, out / folder);
+    entries.push_back(index_entry(failed ? name : "test_sound", folder, failed, run));
+  }
+  std::cout << write_index(entries, out) << '\n';
 }
 
 RunResult run_named(const std::string& name, const std::string& argument) {
@@ -57,6 +69,8 @@ int main(int count, char** words) try {
     report(argument.empty() ? examples::mixed_suite() : examples::suite_with_text(argument), words[1]);
   } else if (name == "one-gpu-suite") {
     report(examples::one_gpu_suite(), words[1]);
+  } else if (name == "tests") {
+    report_tests(argument, words[1]);
   } else {
     report(run_named(name, argument), words[1]);
   }

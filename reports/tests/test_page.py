@@ -173,6 +173,15 @@ def test_a_source_that_is_no_web_address_is_no_link(example, out, open_report):
     expect(open_report(out).locator("a[href^=javascript]")).to_have_count(0)
 
 
+def test_a_pytest_session_links_each_test_and_shows_its_name_as_text(example, out, open_report, awkward_text):
+    example("tests", awkward_text)
+    page = open_report(out)
+    expect(page.locator("tbody tr")).to_contain_text(["</script></pre></title><img src=x id=injected>", "test_sound"])
+    expect(page.locator("#injected")).to_have_count(0)
+    links = page.locator("tbody a").evaluate_all("(links) => links.map((link) => link.href)")
+    assert links == [(out / "tests" / it / "report.html").as_uri() for it in ("failed", "passed")]
+
+
 def test_without_scripts_the_text_report_shows(example, out, open_report, awkward_text):
     example("text", awkward_text)
     page = open_report(out, java_script_enabled=False)
@@ -180,7 +189,8 @@ def test_without_scripts_the_text_report_shows(example, out, open_report, awkwar
 
 
 @pytest.mark.parametrize(
-    ("name", "theme", "width"), [("all-kinds", "light", 1280), ("all-kinds", "dark", 360), ("suite", "dark", 1280)]
+    ("name", "theme", "width"),
+    [("all-kinds", "light", 1280), ("all-kinds", "dark", 360), ("suite", "dark", 1280), ("tests", "light", 1280)],
 )
 def test_is_accessible_and_fits_the_screen(example, out, open_report, name, theme, width):
     example(name, *([] if name == "suite" else ["4"]))
