@@ -92,7 +92,7 @@ class Session {
     has_failed_ = false;
   }
 
-  Json judge(Test test, bool last) {
+  Json judge(const Test& test, bool last) {
     if (!job_) open_job();
     RunResult result = job_->conclude(last);
     const trace::Job& job = *result.job;
@@ -105,7 +105,8 @@ class Session {
     std::erase_if(result.findings, [&](const auto& it) { return told_.at(key(it)) != folder_; });
     const bool had_ranks = std::ranges::any_of(job.processes, [](const auto& it) { return it.join.has_value(); });
     const bool has_news = !news.findings.empty() || (has_ended && (had_ranks || !job.gaps.empty()));
-    if (!has_ended) test.allowed.emplace_back(Test::kInconclusive);
+    // The gaps of a job that goes on are told when it has ended.
+    if (!has_ended) news.gaps.clear();
     const Outcome outcome = outcome_of(test, has_news ? &news : nullptr);
     Json reply = {{"failures", outcome.failures}, {"excused", outcome.excused}};
     has_failed_ |= !outcome.failures.empty() || !(test.passed || outcome.excused);
