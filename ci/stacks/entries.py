@@ -56,6 +56,7 @@ _LAYOUTS = (
     Layout("torchtitan-fsdp", 2, has_replicas=False),
     Layout("torchtitan-fsdp-tp", 4, "--parallelism.tensor_parallel_degree=2"),
     Layout("torchtitan-hsdp", 4, "--parallelism.data_parallel_replicate_degree=2"),
+    Layout("torchtitan-fsdp-cp", 4, "--parallelism.context_parallel_degree=2", has_replicas=False),
     Layout("torchtitan-fsdp-pp", 4, "--parallelism.pipeline_parallel_degree=2", has_replicas=False, can_skip=False),
     Layout("trl-sft", 2),
 )
