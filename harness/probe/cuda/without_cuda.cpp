@@ -25,6 +25,7 @@ void settle_gpu_events() {}
 
 void race::start() {}
 void race::announce() {}
+void race::forget() {}
 void race::read_on_host(std::int64_t, const char*) {}
 std::uint64_t race::begin_host_view(std::int64_t) { return 0; }
 void race::end_host_view(std::uint64_t) {}
